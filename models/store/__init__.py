@@ -1,0 +1,1 @@
+"""Every query and state transition. Each function runs in its caller's transaction."""

@@ -1,0 +1,1 @@
+"""The command line: planning, operating and reading sweeps."""

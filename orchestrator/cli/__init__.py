@@ -1,0 +1,1 @@
+"""The commands. Heavy imports wait inside each one, so that help is instant."""

@@ -1,0 +1,1 @@
+"""Figures and results, laid out for people and programs."""

@@ -1,0 +1,1 @@
+"""The Celery worker: one module a stage, and what the stages call."""

@@ -1,0 +1,1 @@
+"""Model calls: the client, the ledger around it, and prices."""

@@ -1,0 +1,1 @@
+"""Memory backends, and the strategies that feed them."""
