@@ -1,0 +1,60 @@
+"""Fetching a benchmark's pinned files from the Hugging Face hub, into the hub's own cache."""
+
+import hashlib
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from models.errors import BadInput
+from orchestrator.benchmarks.files import reading
+
+
+@dataclass(frozen=True, slots=True)
+class Pin:
+    repository: str
+    revision: str
+    file: str
+    size: int
+    sha256: str
+
+
+def fetch(pin: Pin) -> Path:
+    """A local copy with the pinned size and hash. A sound copy in the cache needs no network."""
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    cached = try_to_load_from_cache(pin.repository, pin.file, revision=pin.revision, repo_type="dataset")
+    if isinstance(cached, str) and _mismatch(Path(cached), pin) is None:
+        return Path(cached)
+    print(f"Downloading {pin.file} of {pin.repository} ({pin.size / 1e6:.1f} MB)", file=sys.stderr)
+    try:
+        # Forcing replaces a damaged copy, and fails at once with no network instead of backing off.
+        path = Path(
+            hf_hub_download(
+                pin.repository, pin.file, repo_type="dataset", revision=pin.revision, force_download=True
+            )
+        )
+    except Exception as error:  # The hub's client and its two transports share no base class of errors.
+        cause = error.__cause__ or error
+        reason = str(cause).strip().partition("\n")[0].rstrip(". ") or type(cause).__name__
+        raise BadInput(
+            f"Cannot download {pin.file} of {pin.repository}: {reason}. "
+            "Check the network, or set benchmark.path to a copy of the data."
+        ) from error
+    if mismatch := _mismatch(path, pin):
+        # The cache holds a link to the content: both must go.
+        path.resolve().unlink(missing_ok=True)
+        path.unlink(missing_ok=True)
+        raise BadInput(
+            f"The download of {pin.file} of {pin.repository} {mismatch}, so it was deleted. "
+            "Try again, check HF_ENDPOINT if it is set, or set benchmark.path to a copy of the data."
+        )
+    return path
+
+
+def _mismatch(path: Path, pin: Pin) -> str | None:
+    with reading(path), path.open("rb") as file:
+        size = path.stat().st_size
+        if size != pin.size:
+            return f"has {size:,} bytes where {pin.size:,} are expected"
+        digest = hashlib.file_digest(file, "sha256").hexdigest()
+    return None if digest == pin.sha256 else f"has the SHA-256 {digest} where {pin.sha256} is expected"
