@@ -1,19 +1,124 @@
-"""The sweep file's schema."""
+"""The sweep file's schema: what a user may write. `models.settings` holds what a run keeps of it."""
 
 from pathlib import Path
+from typing import Annotated, Literal
+from urllib.parse import urlsplit
 
-from pydantic import BaseModel, ConfigDict, PositiveInt
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    JsonValue,
+    NonNegativeFloat,
+    PositiveFloat,
+    PositiveInt,
+)
+
+from models.benchmark import Unit
+
+
+def _name(value: str) -> str:
+    if not (value[:1].isalnum() and all(letter.isalnum() or letter in "._-" for letter in value)):
+        raise ValueError("a name starts with a letter or digit and holds only letters, digits, '.', '_' and '-'")
+    return value
+
+
+def _url(value: str) -> str:
+    parts = urlsplit(value)
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+        raise ValueError("an address starts with http:// or https://, then names a host")
+    if parts.username or parts.password or parts.query:
+        raise ValueError("an address is stored, so it may hold no login or query; use api_key_env for a key")
+    return value.rstrip("/")
+
+
+def _variable(value: str) -> str:
+    if not value.isidentifier():
+        raise ValueError("give the name of an environment variable, not the key itself")
+    return value
+
+
+def _listed(value: object) -> object:
+    return [part.strip() for part in value.split(",")] if isinstance(value, str) else value
+
+
+def _joined(value: object) -> object:
+    return ",".join(map(str, value)) if isinstance(value, list) else value
+
+
+Name = Annotated[str, AfterValidator(_name)]
+Url = Annotated[str, AfterValidator(_url)]
+Variable = Annotated[str, AfterValidator(_variable)]
+Names = Annotated[tuple[str, ...], BeforeValidator(_listed)]
+Strategy = Literal["raw", "facts", "hybrid", "native"]
+Shares = dict[Literal["raw", "facts"], Annotated[float, Field(ge=0, le=1)]]
 
 
 class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False)
 
 
 class BenchmarkSection(Section):
     name: str
     path: Path | None = None
-    tiers: tuple[str, ...] = ()
-    conversations: str | None = None
-    categories: tuple[str, ...] = ()
+    tiers: Names = ()
+    conversations: Annotated[str | None, BeforeValidator(_joined)] = None
+    categories: Names = ()
     sample: PositiveInt | None = None
     seed: int = 0
+
+
+class Price(Section):
+    """Dollars a million tokens."""
+
+    input: NonNegativeFloat
+    output: NonNegativeFloat
+    cached_input: NonNegativeFloat | None = None
+
+
+class Access(Section):
+    """How an endpoint is reached. None of it can alter a result, so it may change under a sweep."""
+
+    api_key_env: Variable | None = None
+    rpm: PositiveFloat | None = None
+    tpm: PositiveFloat | None = None
+    concurrency: PositiveInt | None = None
+    timeout: PositiveFloat = 300
+
+
+class RoleSection(Access):
+    model: Annotated[str, Field(min_length=1)] | None = None
+    base_url: Url | None = None
+    prompt: Path | None = None
+    price: Price | None = None
+    params: dict[str, JsonValue] = {}
+
+
+class ArmSection(Access):
+    backend: str = "builtin"
+    url: Url | None = None
+    version: str | None = None
+    strategy: Strategy = "raw"
+    unit: Unit = "pair"
+    top_k: PositiveInt = 100
+    min_score: float | None = None
+    context_tokens: PositiveInt | None = None
+    max_share: Shares = {}
+    answer_after: Literal["conversation", "all"] = "conversation"
+    extractor: RoleSection = RoleSection()
+    answerer: RoleSection = RoleSection()
+
+
+class SweepFile(Section):
+    name: Name
+    repeats: PositiveInt = 1
+    budget_usd: NonNegativeFloat | None = None
+    outage_minutes: NonNegativeFloat = 20
+    reuse: Name | None = None
+    benchmark: BenchmarkSection
+    answerer: RoleSection = RoleSection()
+    judge: RoleSection = RoleSection()
+    extractor: RoleSection = RoleSection()
+    arms: Annotated[dict[Name, ArmSection], Field(min_length=1)] = {"raw": ArmSection()}

@@ -1,0 +1,1 @@
+"""Alembic migrations. `models.database` applies them on connecting."""

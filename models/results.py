@@ -1,0 +1,143 @@
+"""What the stages produce, and a run's results as they are read back."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from models.benchmark import Question
+from models.memory import Cut, Kind
+from models.settings import RunSettings
+
+PASS_MARK = 0.5
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    """What model calls took. The default is no call at all; None is unknown."""
+
+    calls: int = 0
+    input_tokens: int | None = 0
+    output_tokens: int | None = 0
+    cost_usd: float | None = 0.0
+    latency_ms: float | None = 0.0
+
+    def __add__(self, other: "Usage") -> "Usage":
+        def plus(name: str) -> float | None:
+            mine, theirs = getattr(self, name), getattr(other, name)
+            return None if mine is None or theirs is None else mine + theirs
+
+        inputs, outputs = plus("input_tokens"), plus("output_tokens")
+        return Usage(
+            self.calls + other.calls,
+            None if inputs is None else int(inputs),
+            None if outputs is None else int(outputs),
+            plus("cost_usd"),
+            plus("latency_ms"),
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Extraction:
+    """What the extractor made of a chunk: facts, or the reason for storing it raw."""
+
+    chunk: int
+    facts: tuple[str, ...] | None
+    fallback: str | None = None
+    usage: Usage = Usage()
+
+
+@dataclass(frozen=True, slots=True)
+class Retrieved:
+    """A hit without its text, which `ref` finds among the ingest's memories."""
+
+    ref: str
+    score: float | None
+    cut: Cut | None
+    kind: Kind | None
+    tokens: int
+    sources: tuple[int, ...] | None
+
+
+@dataclass(frozen=True, slots=True)
+class Retrieval:
+    hits: tuple[Retrieved, ...]  # Best first.
+    latency_ms: float
+
+    @property
+    def injected(self) -> tuple[Retrieved, ...]:
+        return tuple(hit for hit in self.hits if hit.cut is None)
+
+    @property
+    def injected_tokens(self) -> int:
+        return sum(hit.tokens for hit in self.injected)
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    """Either a text or the cause of there being none."""
+
+    text: str | None
+    error: str | None = None
+    usage: Usage = Usage()
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    """On one rubric item: either a score with its reason, or the cause of there being none."""
+
+    item: int
+    score: float | None
+    reason: str | None = None
+    error: str | None = None
+    usage: Usage = Usage()
+
+
+@dataclass(frozen=True, slots=True)
+class Score:
+    value: float
+    passed: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    """One question of one run. It is scored, or failed (`error` says why), or still to come."""
+
+    conversation: str
+    question: Question
+    retrieval: Retrieval | None = None
+    answer: Answer | None = None
+    verdicts: tuple[Verdict, ...] = ()
+    score: Score | None = None
+    error: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Ingest:
+    """One conversation of one run."""
+
+    conversation: str
+    complete: bool
+    chunks: int  # Written to the backend.
+    write_ms: float
+    memories: Mapping[str, int] = field(default_factory=dict)  # By kind; "unknown" where untraced.
+    extractions: tuple[Extraction, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Run:
+    id: int
+    sweep: str
+    arm: str
+    tier: str
+    repeat: int
+    settings: RunSettings
+
+    @property
+    def name(self) -> str:
+        return f"{self.sweep}/{self.arm}/{self.tier}/{self.repeat}"
+
+
+@dataclass(frozen=True, slots=True)
+class RunResults:
+    run: Run
+    outcomes: tuple[Outcome, ...]  # In the benchmark's order.
+    ingests: tuple[Ingest, ...]

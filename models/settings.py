@@ -1,0 +1,117 @@
+"""A run's frozen settings: all that a worker needs to know, with prompt texts in place of file names.
+
+Stored settings are read through these classes, so a field added later needs a default that keeps
+the earlier behaviour.
+"""
+
+import hashlib
+import json
+from collections.abc import Iterator
+from typing import Any, Literal
+
+from pydantic import JsonValue
+
+from models.benchmark import Unit
+from models.sweep_file import Access, Price, Section, Shares, Strategy
+
+Stage = Literal["ingest", "answer", "judge"]
+STAGES: tuple[Stage, ...] = ("ingest", "answer", "judge")
+BASELINES = {"answerer": "extractive", "judge": "lexical"}
+_MAY_CHANGE = ("access", "price")
+
+
+def digest(*parts: object) -> str:
+    """A stable 128-bit name for JSON-like values."""
+    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()[:32]
+
+
+class Prompt(Section):
+    name: str
+    text: str
+    shipped: bool = False
+
+    @property
+    def hash(self) -> str:
+        return digest(self.text)[:12]
+
+
+class Model(Section):
+    """A model in one role. A baseline, which asks no model, has no address and no prompt."""
+
+    name: str
+    base_url: str | None = None
+    params: dict[str, JsonValue] = {}
+    prompt: Prompt | None = None
+    price: Price | None = None
+    access: Access = Access()
+
+    @property
+    def is_baseline(self) -> bool:
+        return self.name in BASELINES.values()
+
+
+class BackendSettings(Section):
+    name: str
+    url: str | None = None
+    version: str | None = None
+    access: Access = Access()
+
+
+class IngestSettings(Section):
+    backend: BackendSettings
+    strategy: Strategy
+    unit: Unit = "pair"
+    extractor: Model | None = None
+
+
+class AnswerSettings(Section):
+    answerer: Model
+    top_k: int
+    min_score: float | None = None
+    context_tokens: int | None = None
+    max_share: Shares = {}
+    answer_after: Literal["conversation", "all"] = "conversation"
+
+
+class JudgeSettings(Section):
+    judge: Model
+    protocol: str = "rubric"
+
+
+class RunSettings(Section):
+    benchmark: str
+    ingest: IngestSettings
+    answer: AnswerSettings
+    judge: JudgeSettings
+
+    @property
+    def models(self) -> dict[str, Model]:
+        """The models in use, by role."""
+        roles = {"extractor": self.ingest.extractor, "answerer": self.answer.answerer, "judge": self.judge.judge}
+        return {role: model for role, model in roles.items() if model is not None}
+
+
+def essentials(settings: Section) -> dict[str, Any]:
+    """The settings that can alter a result, under the names that the sweep file gives them."""
+    return dict(_flatten(settings, ""))
+
+
+def _flatten(section: Section, prefix: str) -> Iterator[tuple[str, Any]]:
+    for field, value in section:
+        if field in _MAY_CHANGE or value is None or value == {}:
+            continue
+        if isinstance(value, Prompt):
+            yield prefix + field, value.hash
+        elif isinstance(value, Section):
+            yield from _flatten(value, f"{field}." if isinstance(value, Model) else prefix)
+        elif field == "name":
+            yield (f"{prefix}model" if isinstance(section, Model) else "backend"), value
+        else:
+            yield prefix + field, value
+
+
+def differences(old: Section, new: Section) -> dict[str, tuple[Any, Any]]:
+    """Each setting that can alter a result and is not the same in both, with its two values."""
+    before, after = essentials(old), essentials(new)
+    names = [name for name in before | after if before.get(name) != after.get(name)]
+    return {name: (before.get(name), after.get(name)) for name in names}

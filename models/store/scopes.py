@@ -1,0 +1,108 @@
+"""The record of what was written to a backend: scopes, the state of their writes, and their memories."""
+
+import secrets
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, Row, delete, func, select, update
+
+from models.memory import Listing, Memory
+from models.store.rows import insert_new, values_of
+from models.tables import extractions, memories, scopes
+
+
+@dataclass(frozen=True, slots=True)
+class Scope:
+    name: str
+    state: str
+    written: int
+    intended: int
+
+
+def in_use(db: Connection, output_id: int) -> Scope | None:
+    query = select(*scopes.c[Scope.__slots__]).where(scopes.c.output_id == output_id)
+    row = db.execute(query.where(scopes.c.state != "abandoned")).first()
+    return None if row is None else Scope(*row)
+
+
+def open_new(db: Connection, output_id: int, round: int) -> Scope:
+    # Never used before, opaque, and of one length, so that no name is the prefix of another.
+    name = f"memsweep-{secrets.token_hex(12)}"
+    db.execute(scopes.insert().values(name=name, output_id=output_id, round=round))
+    return Scope(name, "open", 0, 0)
+
+
+def count_abandoned(db: Connection, output_id: int, round: int) -> int:
+    mine = (scopes.c.output_id == output_id) & (scopes.c.round == round) & (scopes.c.state == "abandoned")
+    return db.execute(select(func.count()).where(mine)).scalar_one()
+
+
+def intend(db: Connection, scope: str, chunks: int) -> None:
+    """Records, before a write is sent, how many chunks the scope will hold after it."""
+    _set(db, scope, intended=chunks)
+
+
+def withdraw(db: Connection, scope: str) -> None:
+    """The intended write is known to have had no effect."""
+    _set(db, scope, intended=scopes.c.written)
+
+
+def confirm(db: Connection, scope: str, chunks: int, written: Sequence[Memory], latency_ms: float) -> None:
+    record(db, scope, written, stored=True)
+    progress = {"written": chunks, "intended": chunks, "write_ms": scopes.c.write_ms + latency_ms}
+    db.execute(update(scopes).where(scopes.c.name == scope, scopes.c.written < chunks).values(progress))
+
+
+def complete(db: Connection, scope: str, listing: Listing | None) -> None:
+    """Opens the scope to answers. Without a listing, the confirmed writes are all that it holds."""
+    if listing is not None:
+        record(db, scope, listing.memories, stored=True)
+        if listing.complete:
+            listed = {memory.ref for memory in listing.memories}
+            gone = set(db.scalars(select(memories.c.ref).where(memories.c.scope == scope))) - listed
+            db.execute(update(memories).where(memories.c.scope == scope, memories.c.ref.in_(gone)).values(stored=False))
+    _set(db, scope, state="complete", listing_complete=listing is None or listing.complete)
+
+
+def abandon(db: Connection, scope: str) -> None:
+    _set(db, scope, state="abandoned")
+
+
+def drop_fallbacks(db: Connection, output_id: int) -> None:
+    db.execute(delete(extractions).where(extractions.c.output_id == output_id, extractions.c.facts.is_(None)))
+
+
+def record(db: Connection, scope: str, found: Sequence[Memory], *, stored: bool) -> None:
+    insert_new(db, memories, [values_of(memory, scope=scope, ref=memory.ref, stored=stored) for memory in found])
+
+
+def by_ref(db: Connection, scope: str, refs: Collection[str]) -> dict[str, Memory]:
+    rows = db.execute(select(memories).where(memories.c.scope == scope, memories.c.ref.in_(refs)))
+    return {row.ref: _memory(row, row.text) for row in rows}
+
+
+def origins(db: Connection, scope: str) -> dict[str, Memory]:
+    """By backend id, where each written memory came from, without its text."""
+    columns = [column for column in memories.c if column.name != "text"]
+    traced: ColumnElement[bool] = (memories.c.scope == scope) & memories.c.chunk.is_not(None)
+    found: dict[str, Memory] = {}
+    for row in db.execute(select(*columns).where(traced).order_by(memories.c.chunk, memories.c.ref)):
+        # A backend that updates a memory returns its id again, and the memory then rests on both chunks.
+        earlier = found[row.id].sources or () if row.id in found else ()
+        found[row.id] = _memory(row, "", earlier)
+    return found
+
+
+def mean_length(db: Connection, scope: str) -> float:
+    mean = select(func.avg(func.octet_length(memories.c.text))).where(memories.c.scope == scope)
+    return float(db.scalar(mean) or 0)
+
+
+def _memory(row: Row[Any], text: str, earlier: tuple[int, ...] = ()) -> Memory:
+    sources = None if row.sources is None else tuple(sorted({*earlier, *row.sources}))
+    return Memory(row.id, text, row.kind, row.time, row.chunk, row._mapping["index"], sources)
+
+
+def _set(db: Connection, scope: str, **values: Any) -> None:
+    db.execute(update(scopes).where(scopes.c.name == scope).values(values))
