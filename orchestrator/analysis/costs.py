@@ -1,0 +1,97 @@
+"""What a run took: calls, tokens, money and time."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from statistics import fmean, median, quantiles
+
+from models.results import Outcome, RunResults, Usage
+from models.settings import Stage
+
+
+@dataclass(frozen=True, slots=True)
+class Spread:
+    mean: float | None = None
+    median: float | None = None
+    p95: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class StageCost:
+    calls: int
+    input_tokens: int | None
+    output_tokens: int | None
+    cost_usd: float | None
+    latency_ms: Spread  # Of the model, for one chunk, answer or rubric item.
+
+
+@dataclass(frozen=True, slots=True)
+class Costs:
+    """Of memsweep's own calls. What an outside backend spends on models is never known."""
+
+    stages: Mapping[Stage, StageCost]
+    total: Usage
+    includes_backend: bool
+    retrieval_latency_ms: Spread
+
+
+@dataclass(frozen=True, slots=True)
+class Share:
+    tokens: float | None
+    memories: float
+
+
+@dataclass(frozen=True, slots=True)
+class Injection:
+    """What the answerer was shown, for one question."""
+
+    tokens: Spread
+    memories: Spread
+    mix: Mapping[str, Share]  # By kind, over all questions.
+
+
+def spread(values: Iterable[float]) -> Spread:
+    known = [float(value) for value in values]
+    if not known:
+        return Spread()
+    p95 = quantiles(known, n=20, method="inclusive")[-1] if len(known) > 1 else known[0]
+    return Spread(fmean(known), median(known), p95)
+
+
+def costs(results: RunResults) -> Costs:
+    outcomes = results.outcomes
+    usages: dict[Stage, list[Usage]] = {
+        "ingest": [extraction.usage for ingest in results.ingests for extraction in ingest.extractions],
+        "answer": [outcome.answer.usage for outcome in outcomes if outcome.answer],
+        "judge": [verdict.usage for outcome in outcomes for verdict in outcome.verdicts],
+    }
+    return Costs(
+        stages={stage: _stage_cost(each) for stage, each in usages.items()},
+        total=sum((usage for each in usages.values() for usage in each), Usage()),
+        includes_backend=results.run.settings.ingest.backend.name == "builtin",
+        retrieval_latency_ms=spread(each.retrieval.latency_ms for each in outcomes if each.retrieval),
+    )
+
+
+def injection(outcomes: Sequence[Outcome]) -> Injection:
+    retrievals = [outcome.retrieval for outcome in outcomes if outcome.retrieval]
+    tokens: Counter[str] = Counter()
+    memories: Counter[str] = Counter()
+    for retrieval in retrievals:
+        for hit in retrieval.injected:
+            tokens[hit.kind or "unknown"] += hit.tokens
+            memories[hit.kind or "unknown"] += 1
+    return Injection(
+        tokens=spread(retrieval.injected_tokens for retrieval in retrievals),
+        memories=spread(len(retrieval.injected) for retrieval in retrievals),
+        mix={
+            kind: Share(tokens[kind] / tokens.total() if tokens.total() else None, count / memories.total())
+            for kind, count in sorted(memories.items())
+        },
+    )
+
+
+def _stage_cost(usages: Sequence[Usage]) -> StageCost:
+    total = sum(usages, Usage())
+    latency = spread(usage.latency_ms for usage in usages if usage.calls and usage.latency_ms is not None)
+    return StageCost(total.calls, total.input_tokens, total.output_tokens, total.cost_usd, latency)

@@ -1,0 +1,91 @@
+"""A run as a file, a line a question.
+
+Without `measurements`, two runs that had the same replies from the models export the same bytes.
+"""
+
+import csv
+import io
+import json
+import unicodedata
+from collections.abc import Callable
+from typing import Any
+
+from models.errors import BadInput
+from models.results import Outcome, RunResults, Usage
+from orchestrator.analysis.retrieval import match
+from orchestrator.reports.text import visible
+
+Writer = Callable[[RunResults, bool], bytes]
+
+
+def to_jsonl(results: RunResults, measurements: bool = False) -> bytes:
+    rows = (_row(outcome, measurements) | {"verdicts": _verdicts(outcome)} for outcome in results.outcomes)
+    return "".join(f"{json.dumps(row)}\n" for row in rows).encode()
+
+
+def to_csv(results: RunResults, measurements: bool = False) -> bytes:
+    rows = [_row(outcome, measurements) for outcome in results.outcomes]
+    file = io.StringIO()
+    writer = csv.writer(file)
+    writer.writerows(row.keys() for row in rows[:1])
+    writer.writerows(map(_cell, row.values()) for row in rows)
+    return file.getvalue().encode()
+
+
+FORMATS: dict[str, Writer] = {"jsonl": to_jsonl, "csv": to_csv}
+
+
+def writer_for(format: str) -> Writer:
+    if format.lower() not in FORMATS:
+        raise BadInput(f"There is no export format {format!r}. Choose one of {', '.join(FORMATS)}.")
+    return FORMATS[format.lower()]
+
+
+def _row(outcome: Outcome, measurements: bool) -> dict[str, Any]:
+    question, score, found = outcome.question, outcome.score, match(outcome)
+    row = {
+        "question_id": question.key,
+        "conversation": outcome.conversation,
+        "category": question.category,
+        "question": question.text,
+        "answer": outcome.answer.text if outcome.answer else None,
+        "score": score.value if score else None,
+        "passed": score.passed if score else None,
+        "error": outcome.error,
+        "injected_tokens": outcome.retrieval.injected_tokens if outcome.retrieval else None,
+        "recall": found.recall() if found else None,
+        "injected_recall": found.injected_recall if found else None,
+    }
+    return row | _measurements(outcome) if measurements else row
+
+
+def _measurements(outcome: Outcome) -> dict[str, Any]:
+    usages = {
+        "answer": outcome.answer.usage if outcome.answer else None,
+        "judge": sum((verdict.usage for verdict in outcome.verdicts), Usage()) if outcome.verdicts else None,
+    }
+    row = {"retrieval_latency_ms": outcome.retrieval.latency_ms if outcome.retrieval else None}
+    for stage, usage in usages.items():
+        row[f"{stage}_latency_ms"] = usage.latency_ms if usage and usage.calls else None
+        for name in ("calls", "input_tokens", "output_tokens", "cost_usd"):
+            row[f"{stage}_{name}"] = getattr(usage, name) if usage else None
+    return row
+
+
+def _verdicts(outcome: Outcome) -> list[dict[str, Any]]:
+    rubric = dict(enumerate(outcome.question.rubric))
+    return [
+        {"item": rubric.get(each.item), "score": each.score, "reason": each.reason, "error": each.error}
+        for each in sorted(outcome.verdicts, key=lambda verdict: verdict.item)
+    ]
+
+
+def _cell(value: object) -> object:
+    if isinstance(value, bool):
+        return str(value).lower()
+    if not isinstance(value, str):
+        return value
+    text = visible(value.replace("\r\n", "\n"))
+    # A spreadsheet may skip leading space, and read a full-width sign as the plain one.
+    is_formula = unicodedata.normalize("NFKC", text.lstrip()[:1]).startswith(("=", "+", "-", "@"))
+    return f"'{text}" if is_formula else text

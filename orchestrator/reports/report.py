@@ -1,0 +1,57 @@
+"""A run's report in each of its forms. The one for programs is made here."""
+
+from dataclasses import asdict
+from typing import Any
+
+from models.results import RunResults
+from models.settings import essentials
+from orchestrator.analysis.costs import costs, injection
+from orchestrator.analysis.ingest import ingest_figures
+from orchestrator.analysis.retrieval import RetrievalMetrics, retrieval_metrics
+from orchestrator.analysis.summary import Summary, by_category, failure_causes, summarise
+from orchestrator.reports.one_run import print_run
+from orchestrator.reports.scores import baselines
+from orchestrator.reports.side_by_side import print_sweep
+
+__all__ = ["as_json", "print_run", "print_sweep"]
+
+
+def as_json(results: RunResults) -> dict[str, Any]:
+    run, outcomes, spent = results.run, results.outcomes, costs(results)
+    prompts = {role: model.prompt for role, model in run.settings.models.items() if model.prompt}
+    return {
+        "run": run.name,
+        "sweep": run.sweep,
+        "arm": run.arm,
+        "tier": run.tier,
+        "repeat": run.repeat,
+        "protocol": run.settings.judge.protocol,
+        "baselines": list(baselines(run.settings).values()),
+        **_summary(summarise(outcomes)),
+        "categories": {name: _summary(summary) for name, summary in by_category(outcomes).items()},
+        "failures": [{"cause": cause, "count": count} for cause, count in failure_causes(outcomes).items()],
+        "retrieval": _retrieval(retrieval_metrics(outcomes, run.settings.answer.top_k))
+        | {"latency_ms": asdict(spent.retrieval_latency_ms)},
+        "injected": asdict(injection(outcomes)),
+        "ingest": asdict(ingest_figures(results)),
+        "cost_usd": spent.total.cost_usd,
+        "cost_includes_backend": spent.includes_backend,
+        "stages": {stage: asdict(cost) for stage, cost in spent.stages.items()},
+        "settings": essentials(run.settings),
+        "prompts": {role: {"name": prompt.name, "hash": prompt.hash} for role, prompt in prompts.items()},
+    }
+
+
+def _summary(summary: Summary) -> dict[str, Any]:
+    return asdict(summary) | {"pass_rate_ci": list(summary.pass_rate_ci) if summary.pass_rate_ci else None}
+
+
+def _retrieval(metrics: RetrievalMetrics) -> dict[str, Any]:
+    return {
+        "questions": metrics.questions,
+        "untraced": metrics.untraced,
+        **{f"recall@{k}": value for k, value in metrics.recall.items()},
+        **{f"ndcg@{k}": value for k, value in metrics.ndcg.items()},
+        "mrr": metrics.mrr,
+        "injected_recall": metrics.injected_recall,
+    }

@@ -1,0 +1,81 @@
+"""Scores in the terminal, and what a reader must be told beside them."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from models.results import PASS_MARK, RunResults
+from models.settings import BASELINES, RunSettings
+from orchestrator.analysis.summary import Summary, failure_causes
+from orchestrator.reports import text
+
+_CAUSES_SHOWN = 10
+_PROTOCOLS = {"rubric": f"the mean of a question's rubric items; {PASS_MARK} or more passes"}
+_BASELINE_NOTES = {
+    "answerer": "it quotes memories",
+    "judge": "it matches words, not meaning",
+}
+
+
+def baselines(settings: RunSettings) -> dict[str, str]:
+    """By role, the names of those that use no model."""
+    return {role: settings.models[role].name for role in BASELINES if settings.models[role].is_baseline}
+
+
+def score_table(header: str, summaries: Sequence[tuple[str, Summary]]) -> Table:
+    return text.table(
+        [header, "planned", "scored", "failed", "pass", "95% CI", "mean"],
+        (
+            [
+                name,
+                text.whole(summary.planned),
+                text.whole(summary.scored),
+                Text(text.whole(summary.failed), "red" if summary.failed else ""),
+                Text(text.percent(summary.pass_rate), "bold"),
+                text.interval(summary.pass_rate_ci),
+                text.fraction(summary.mean_score),
+            ]
+            for name, summary in summaries
+        ),
+    )
+
+
+def print_method(console: Console, runs: Mapping[str, RunSettings]) -> None:
+    """Names the protocol and the baselines, and which runs have them unless all do."""
+    notes: dict[tuple[str, str], list[str]] = {}
+    for name, settings in runs.items():
+        protocol = settings.judge.protocol
+        meaning = f" ({_PROTOCOLS[protocol]})" if protocol in _PROTOCOLS else ""
+        notes.setdefault((f"Protocol: {protocol}{meaning}", "dim"), []).append(name)
+        for role, baseline in baselines(settings).items():
+            note = f"Baseline: the {baseline} {role} uses no model; {_BASELINE_NOTES[role]}"
+            notes.setdefault((note, "yellow"), []).append(name)
+    for (note, style), names in notes.items():
+        where = "" if len(names) == len(runs) else f" (in {', '.join(names)})"
+        console.print(text.literal(f"{note}{where}.", style))
+
+
+def print_gaps(console: Console, pending: int, summaries: Sequence[Summary]) -> None:
+    """Says why figures are partial or missing."""
+    if pending:
+        note = (
+            f"Unfinished: {text.counted(pending, 'question')} not yet scored. Rates cover scored ones only."
+        )
+        console.print(text.literal(note, "yellow"))
+    if any(summary.scored_conversations == 1 for summary in summaries):
+        note = "No interval where only one conversation is scored: it takes two or more."
+        console.print(text.literal(note, "dim"))
+
+
+def print_failures(console: Console, results: Sequence[RunResults]) -> None:
+    causes = Counter(failure_causes([outcome for each in results for outcome in each.outcomes]))
+    if not causes:
+        return
+    text.heading(console, "Failed questions", "left out of every rate")
+    console.print(text.pairs((f"{count:,}", cause) for cause, count in causes.most_common(_CAUSES_SHOWN)))
+    if len(causes) > _CAUSES_SHOWN:
+        more = text.counted(len(causes) - _CAUSES_SHOWN, "more cause")
+        console.print(text.literal(f"And {more}, which `memsweep report --json` lists.", "dim"))
