@@ -36,7 +36,7 @@ def connect(url: str, *, connections: int = 2, role: str = "command") -> Engine:
     except OperationalError as error:
         cause = str(error.orig).strip().splitlines()[0]
         raise BadInput(
-            f"Cannot reach the database at {address.host}:{address.port or 5432}/{address.database}: {cause}\n"
+            f"Cannot reach the database {address.database} at {address.host}: {cause}\n"
             "Check MEMSWEEP_DATABASE_URL, or unset it and MEMSWEEP_REDIS_URL to use local mode."
         ) from None
     return engine

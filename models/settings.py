@@ -87,7 +87,11 @@ class RunSettings(Section):
     @property
     def models(self) -> dict[str, Model]:
         """The models in use, by role."""
-        roles = {"extractor": self.ingest.extractor, "answerer": self.answer.answerer, "judge": self.judge.judge}
+        roles = {
+            "extractor": self.ingest.extractor,
+            "answerer": self.answer.answerer,
+            "judge": self.judge.judge,
+        }
         return {role: model for role, model in roles.items() if model is not None}
 
 

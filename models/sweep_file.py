@@ -21,7 +21,9 @@ from models.benchmark import Unit
 
 def _name(value: str) -> str:
     if not (value[:1].isalnum() and all(letter.isalnum() or letter in "._-" for letter in value)):
-        raise ValueError("a name starts with a letter or digit and holds only letters, digits, '.', '_' and '-'")
+        raise ValueError(
+            "a name starts with a letter or digit and holds only letters, digits, '.', '_' and '-'"
+        )
     return value
 
 

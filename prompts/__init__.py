@@ -1,1 +1,45 @@
-"""Prompts."""
+"""Prompt templates, and their loader.
+
+A template is the system message, a line `--- user ---`, and the user message, with `{{ name }}` where
+text goes in. A shipped template is never edited: a change is a new file with the next version.
+"""
+
+import re
+from collections.abc import Mapping
+from importlib.resources import files
+
+CURRENT = {"extractor": "extractor.v1", "answerer": "answerer.v1", "judge": "judge.v1"}
+_REQUIRED = {"extractor": {"conversation"}, "answerer": {"memories", "question"}, "judge": {"answer", "item"}}
+_DIVIDER = re.compile(r"^--- user ---\n", re.MULTILINE)
+_SLOT = re.compile(r"\{\{\s*(\w+)\s*\}\}")
+
+
+def shipped(name: str) -> str:
+    return files(__name__).joinpath(f"{name}.txt").read_text(encoding="utf-8")
+
+
+def adopt(role: str, text: str) -> str:
+    """A user's prompt as a whole template. With no slots, it replaces the instructions alone."""
+    standard = shipped(CURRENT[role])
+    slots, known = set(_SLOT.findall(text)), set(_SLOT.findall(standard))
+    if not text.strip():
+        raise ValueError("it is empty")
+    if not slots and not _DIVIDER.search(text):
+        return f"{text.strip()}\n--- user ---\n{_DIVIDER.split(standard)[1]}"
+    if unknown := slots - known:
+        raise ValueError(
+            f"it has the slot {{{{ {min(unknown)} }}}}, and the {role}'s are {', '.join(sorted(known))}"
+        )
+    if missing := _REQUIRED[role] - slots:
+        raise ValueError(f"it lacks the slot {{{{ {min(missing)} }}}}")
+    return text
+
+
+def render(template: str, fields: Mapping[str, str]) -> list[dict[str, str]]:
+    """Chat messages. Slots are filled in one pass, so inserted text is never read as a template."""
+    *system, user = _DIVIDER.split(template, maxsplit=1)
+    said = [*(("system", text) for text in system), ("user", user)]
+    return [
+        {"role": role, "content": _SLOT.sub(lambda slot: fields[slot[1]], text.strip())}
+        for role, text in said
+    ]

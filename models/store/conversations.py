@@ -50,7 +50,9 @@ def chunks(db: Connection, conversation_id: int, first: int, page: Sequence[rang
     start = page[0].start
     rows = db.execute(
         select(*messages.c[Message.__slots__])
-        .where(messages.c.conversation_id == conversation_id, messages.c.position.between(start, page[-1][-1]))
+        .where(
+            messages.c.conversation_id == conversation_id, messages.c.position.between(start, page[-1][-1])
+        )
         .order_by(messages.c.position)
     )
     said = [Message(*row) for row in rows]

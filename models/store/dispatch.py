@@ -14,6 +14,7 @@ from sqlalchemy.dialects.postgresql import insert
 from models.store import shards as transitions
 from models.tables import conversations, outputs, runs, shards, sweeps, workers
 
+QUEUES = ("ingest", "answer", "judge")
 _LOST_AFTER = timedelta(seconds=4)
 _ACTIVE = shards.c.state.in_(("ready", "running"))
 _UNSENT = (shards.c.state == "ready") & shards.c.sent_to.is_(None) & transitions.due()
@@ -35,6 +36,7 @@ class Pool:
 class Ticket:
     shard_id: int
     address: str
+    stage: str
     label: str
 
 
@@ -70,7 +72,9 @@ def tickets(db: Connection) -> list[Ticket]:
     issued = []
     for pool, slots in capacity(db).items():
         if pool.queue in pending and (ids := _next(db, pool, slots - sum(_shares(db, pool).values()))):
-            db.execute(update(shards).where(shards.c.id.in_(ids)).values(sent_to=pool.address, sent_at=func.now()))
+            db.execute(
+                update(shards).where(shards.c.id.in_(ids)).values(sent_to=pool.address, sent_at=func.now())
+            )
             issued += _describe(db, ids, pool)
     return issued
 
@@ -120,11 +124,15 @@ def _next(db: Connection, pool: Pool, free: int) -> list[int]:
     if free <= 0:
         return []
     turn = func.row_number().over(partition_by=shards.c.sweep_id, order_by=shards.c.id).label("turn")
-    line = select(shards.c.id, shards.c.sweep_id, turn).join_from(shards, sweeps).where(_UNSENT, _served(pool))
+    line = (
+        select(shards.c.id, shards.c.sweep_id, turn).join_from(shards, sweeps).where(_UNSENT, _served(pool))
+    )
     front = line.subquery()
     shares = _shares(db, pool)
     rows = db.execute(select(front).where(front.c.turn <= free))
-    return [row.id for row in sorted(rows, key=lambda row: (row.turn + shares.get(row.sweep_id, 0), row.id))][:free]
+    return [row.id for row in sorted(rows, key=lambda row: (row.turn + shares.get(row.sweep_id, 0), row.id))][
+        :free
+    ]
 
 
 def _describe(db: Connection, ids: Sequence[int], pool: Pool) -> list[Ticket]:
@@ -137,4 +145,4 @@ def _describe(db: Connection, ids: Sequence[int], pool: Pool) -> list[Ticket]:
         .where(shards.c.id.in_(ids))
         .order_by(shards.c.id)
     )
-    return [Ticket(id, pool.address, label(*names)) for id, *names in rows]
+    return [Ticket(id, pool.address, names[-1], label(*names)) for id, *names in rows]

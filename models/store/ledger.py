@@ -114,7 +114,9 @@ def release(db: Connection, claim: Claim) -> None:
 def admit(db: Connection, batch: Sequence[Attempt]) -> list[Admission]:
     """Enters the attempts that the budget allows. It pauses a sweep that has spent its budget."""
     entered = text("SELECT id FROM attempts WHERE id = ANY(:ids)")
-    admissions: dict[UUID, Admission] = dict.fromkeys(db.scalars(entered, {"ids": [a.id for a in batch]}), "go")
+    admissions: dict[UUID, Admission] = dict.fromkeys(
+        db.scalars(entered, {"ids": [a.id for a in batch]}), "go"
+    )
     for sweep_id in sorted({attempt.claim.sweep_id for attempt in batch}):
         mine = [a for a in batch if a.claim.sweep_id == sweep_id and a.id not in admissions]
         admissions |= _admit(db, sweep_id, mine)
@@ -166,7 +168,9 @@ def _upsert(db: Connection, statement: Any, asked: list[dict[str, Any]]) -> dict
     """The row of each asked key, whether or not the statement changed it."""
     rows = {(row.sweep_id, row.key): row for row in db.execute(statement, {"rows": as_json(replies, asked)})}
     if others := [row for row in asked if (row["sweep_id"], row["key"]) not in rows]:
-        rows |= {(row.sweep_id, row.key): row for row in db.execute(_FIND, {"rows": as_json(replies, others)})}
+        rows |= {
+            (row.sweep_id, row.key): row for row in db.execute(_FIND, {"rows": as_json(replies, others)})
+        }
     return rows
 
 

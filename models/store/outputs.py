@@ -31,6 +31,7 @@ class Assignment:
     lease: Lease
     sweep_id: int
     stage: str
+    queue: str
     round: int
     total: int
     run: Run
@@ -51,7 +52,17 @@ class Entry:
 def assignment(db: Connection, lease: Lease) -> Assignment:
     shard, run, part = tables.shards.c, tables.runs.c, tables.parts.c
     row = db.execute(
-        select(shard.sweep_id, shard.stage, shard.round, shard.total, run.arm, run.tier, run.repeat, run.settings)
+        select(
+            shard.sweep_id,
+            shard.stage,
+            shard.queue,
+            shard.round,
+            shard.total,
+            run.arm,
+            run.tier,
+            run.repeat,
+            run.settings,
+        )
         .add_columns(tables.parts, tables.sweeps.c.name, tables.conversations.c.key)
         .where(shard.id == lease.shard_id, run.id == shard.run_id, tables.sweeps.c.id == shard.sweep_id)
         .where(tables.outputs.c.id == shard.id, tables.conversations.c.id == tables.outputs.c.conversation_id)
@@ -61,9 +72,12 @@ def assignment(db: Connection, lease: Lease) -> Assignment:
         lease=lease,
         sweep_id=row.sweep_id,
         stage=row.stage,
+        queue=row.queue,
         round=row.round,
         total=row.total,
-        run=Run(row.run_id, row.name, row.arm, row.tier, row.repeat, RunSettings.model_validate(row.settings)),
+        run=Run(
+            row.run_id, row.name, row.arm, row.tier, row.repeat, RunSettings.model_validate(row.settings)
+        ),
         conversation_id=row.conversation_id,
         conversation=row.key,
         question_ids=tuple(row.question_ids),
@@ -78,7 +92,9 @@ def commit(db: Connection, entries: Sequence[Entry]) -> list[bool]:
     rows: dict[Table, list[dict[str, Any]]] = defaultdict(list)
     for entry in entries:
         if entry.lease in standing:
-            rows[_TABLES[type(entry.result)]].append(row_of(entry.lease.shard_id, entry.question_id, entry.result))
+            rows[_TABLES[type(entry.result)]].append(
+                row_of(entry.lease.shard_id, entry.question_id, entry.result)
+            )
     for table, values in rows.items():
         insert_new(db, table, values)
     return [entry.lease in standing for entry in entries]
@@ -93,7 +109,9 @@ def row_of(output_id: int, question_id: int | None, result: Result) -> dict[str,
 
 def extractions(db: Connection, output_id: int) -> dict[int, Extraction]:
     return {
-        row.chunk: Extraction(row.chunk, None if row.facts is None else tuple(row.facts), row.fallback, usage_of(row))
+        row.chunk: Extraction(
+            row.chunk, None if row.facts is None else tuple(row.facts), row.fallback, usage_of(row)
+        )
         for row in _rows(db, tables.extractions, output_id)
     }
 
@@ -105,7 +123,10 @@ def retrievals(db: Connection, *output_ids: int) -> dict[int, Retrieval]:
             for ref, score, cut, kind, tokens, sources in row.hits
         )
 
-    return {row.question_id: Retrieval(hits(row), row.latency_ms) for row in _rows(db, tables.retrievals, *output_ids)}
+    return {
+        row.question_id: Retrieval(hits(row), row.latency_ms)
+        for row in _rows(db, tables.retrievals, *output_ids)
+    }
 
 
 def answers(db: Connection, *output_ids: int) -> dict[int, Answer]:
@@ -126,4 +147,6 @@ def scores(db: Connection, *output_ids: int) -> dict[int, Score]:
 
 
 def _rows(db: Connection, table: Table, *output_ids: int) -> Sequence[Row[Any]]:
-    return db.execute(select(table).where(table.c.output_id.in_(output_ids)).order_by(*table.primary_key)).all()
+    return db.execute(
+        select(table).where(table.c.output_id.in_(output_ids)).order_by(*table.primary_key)
+    ).all()

@@ -15,7 +15,9 @@ from models.tables import conversations, memories, parts, scopes, shards
 def read(db: Connection, run: Run) -> RunResults:
     query = select(parts, conversations.c.key).join(conversations).where(parts.c.run_id == run.id)
     # Numeric keys in numeric order, whenever each conversation joined the run.
-    rows = db.execute(query.order_by(func.length(conversations.c.key), conversations.c.key.collate("C"))).all()
+    rows = db.execute(
+        query.order_by(func.length(conversations.c.key), conversations.c.key.collate("C"))
+    ).all()
     ingests = tuple(_ingest(db, part) for part in rows if part.ingest_id is not None)
     return RunResults(run, tuple(_outcomes(db, list(rows))), ingests)
 
@@ -36,7 +38,9 @@ def _outcomes(db: Connection, rows: list[Row[Any]]) -> Iterator[Outcome]:
             yield Outcome(part.key, questions[id], retrievals.get(id), answer, items, scores.get(id), error)
 
 
-def _error(answer: Answer | None, verdicts: tuple[Verdict, ...], stopped: dict[Any, str | None]) -> str | None:
+def _error(
+    answer: Answer | None, verdicts: tuple[Verdict, ...], stopped: dict[Any, str | None]
+) -> str | None:
     """Why an unscored question failed, at the earliest stage that did. None if it is still to come."""
     causes = {
         "ingest": stopped["ingest"],

@@ -59,7 +59,9 @@ def _insert(table: Table, names: tuple[str, ...]) -> TextClause:
     # A document travels as a string and is cast here: taken apart by Postgres, its NULs would be refused.
     documents = _special_columns(table)[1]
     columns = ", ".join(f'"{name}"' for name in names)
-    values = ", ".join(f"""("{name}" #>> '{{}}')::json""" if name in documents else f'"{name}"' for name in names)
+    values = ", ".join(
+        f"""("{name}" #>> '{{}}')::json""" if name in documents else f'"{name}"' for name in names
+    )
     return text(
         f"INSERT INTO {table.name} ({columns}) SELECT {values} "
         f"FROM json_populate_recordset(NULL::{table.name}, CAST(:rows AS json)) ON CONFLICT DO NOTHING"

@@ -26,7 +26,10 @@ def in_use(db: Connection, output_id: int) -> Scope | None:
     return None if row is None else Scope(*row)
 
 
-def open_new(db: Connection, output_id: int, round: int) -> Scope:
+def open_one(db: Connection, output_id: int, round: int) -> Scope:
+    """The scope in use, or else a fresh one."""
+    if scope := in_use(db, output_id):
+        return scope
     # Never used before, opaque, and of one length, so that no name is the prefix of another.
     name = f"memsweep-{secrets.token_hex(12)}"
     db.execute(scopes.insert().values(name=name, output_id=output_id, round=round))
@@ -54,27 +57,34 @@ def confirm(db: Connection, scope: str, chunks: int, written: Sequence[Memory], 
     db.execute(update(scopes).where(scopes.c.name == scope, scopes.c.written < chunks).values(progress))
 
 
-def complete(db: Connection, scope: str, listing: Listing | None) -> None:
-    """Opens the scope to answers. Without a listing, the confirmed writes are all that it holds."""
+def complete(db: Connection, scope: str, listing: Listing | None, *, exact: bool) -> None:
+    """Opens the scope to answers. `exact` says that the confirmed writes are all that it holds."""
     if listing is not None:
         record(db, scope, listing.memories, stored=True)
         if listing.complete:
             listed = {memory.ref for memory in listing.memories}
-            gone = set(db.scalars(select(memories.c.ref).where(memories.c.scope == scope))) - listed
-            db.execute(update(memories).where(memories.c.scope == scope, memories.c.ref.in_(gone)).values(stored=False))
-    _set(db, scope, state="complete", listing_complete=listing is None or listing.complete)
+            gone = refs(db, scope) - listed
+            db.execute(
+                update(memories)
+                .where(memories.c.scope == scope, memories.c.ref.in_(gone))
+                .values(stored=False)
+            )
+    _set(db, scope, state="complete", listing_complete=listing.complete if listing else exact)
 
 
-def abandon(db: Connection, scope: str) -> None:
+def abandon(db: Connection, scope: str, *, with_fallbacks: bool = False) -> None:
     _set(db, scope, state="abandoned")
-
-
-def drop_fallbacks(db: Connection, output_id: int) -> None:
-    db.execute(delete(extractions).where(extractions.c.output_id == output_id, extractions.c.facts.is_(None)))
+    if with_fallbacks:
+        output_id = select(scopes.c.output_id).where(scopes.c.name == scope).scalar_subquery()
+        db.execute(
+            delete(extractions).where(extractions.c.output_id == output_id, extractions.c.facts.is_(None))
+        )
 
 
 def record(db: Connection, scope: str, found: Sequence[Memory], *, stored: bool) -> None:
-    insert_new(db, memories, [values_of(memory, scope=scope, ref=memory.ref, stored=stored) for memory in found])
+    insert_new(
+        db, memories, [values_of(memory, scope=scope, ref=memory.ref, stored=stored) for memory in found]
+    )
 
 
 def by_ref(db: Connection, scope: str, refs: Collection[str]) -> dict[str, Memory]:
@@ -94,9 +104,8 @@ def origins(db: Connection, scope: str) -> dict[str, Memory]:
     return found
 
 
-def mean_length(db: Connection, scope: str) -> float:
-    mean = select(func.avg(func.octet_length(memories.c.text))).where(memories.c.scope == scope)
-    return float(db.scalar(mean) or 0)
+def refs(db: Connection, scope: str) -> set[str]:
+    return set(db.scalars(select(memories.c.ref).where(memories.c.scope == scope)))
 
 
 def _memory(row: Row[Any], text: str, earlier: tuple[int, ...] = ()) -> Memory:

@@ -12,7 +12,19 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, case, delete, exists, func, select, text, tuple_, update
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Interval,
+    case,
+    delete,
+    exists,
+    func,
+    select,
+    text,
+    tuple_,
+    update,
+)
 
 from models.tables import answers, needs, shards, sweeps, verdicts
 
@@ -102,8 +114,10 @@ def hand_back(db: Connection, lease: Lease) -> None:
 
 def defer(db: Connection, lease: Lease, cause: str) -> str | None:
     """Puts a shard off during an outage. Past the sweep's patience it fails, and the cause is returned."""
-    stalled = func.now() - func.coalesce(shards.c.stalled_since, func.now())
-    found = db.execute(select(stalled, sweeps.c.outage_minutes).join_from(shards, sweeps).where(_owned(lease)))
+    stalled = func.age(func.now(), func.coalesce(shards.c.stalled_since, func.now()), type_=Interval)
+    found = db.execute(
+        select(stalled, sweeps.c.outage_minutes).join_from(shards, sweeps).where(_owned(lease))
+    )
     for lasted, minutes in found.all():
         if lasted >= timedelta(minutes=minutes):
             cause = f"{cause} (still so after {minutes:g} minutes)"
@@ -138,7 +152,9 @@ def reap(db: Connection) -> None:
 def cancel(db: Connection, sweep_id: int) -> int:
     lock(db)
     unfinished = (shards.c.sweep_id == sweep_id) & shards.c.state.in_(("waiting", "ready", "running"))
-    return db.execute(update(shards).where(unfinished).values(**_UNOWNED, state="cancelled", cause=None)).rowcount
+    return db.execute(
+        update(shards).where(unfinished).values(**_UNOWNED, state="cancelled", cause=None)
+    ).rowcount
 
 
 def rerun(db: Connection, sweep_id: int, ids: Sequence[int]) -> None:

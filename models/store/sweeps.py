@@ -18,6 +18,7 @@ class Sweep:
     id: int
     name: str
     source: dict[str, Any] | None
+    shared: bool
     paused: str | None
     budget_usd: float | None
     charged_usd: float

@@ -20,7 +20,6 @@ MAX_LITERAL = 1_000_000
 _REFERENCES = ("answer", "ideal_answer", "ideal_response", "ideal_summary", "expected_compliance")
 _DATE_FORMATS = ("%B-%d-%Y", "%b-%d-%Y", "%B %d, %Y", "%Y-%m-%d")
 _PLAN = re.compile(r"plan-([0-9]{1,9})")
-_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
 
 def messages(chat: object, where: str) -> tuple[Message, ...]:
@@ -166,11 +165,7 @@ def _list(value: object, what: str) -> list[Any]:
 def _text(value: object, what: str, where: str, *, may_be_blank: bool = False) -> str:
     if not isinstance(value, str) or not (may_be_blank or value.strip()):
         raise Malformed(f"{what} is missing or is not text")
-    with suppress(UnicodeEncodeError):
-        if b"\0" not in value.encode():
-            return value
-    _warn(f"{where}: {what} has characters that Postgres cannot store; U+FFFD takes their place.")
-    return _UNSTORABLE.sub("\ufffd", value)
+    return value
 
 
 @cache  # Choosing questions reads a conversation twice; say it once.

@@ -2,15 +2,13 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from models.errors import BadInput
 from orchestrator.cli.output import JsonFlag, emit, err, out
-
-if TYPE_CHECKING:
-    from sqlalchemy import Connection
+from orchestrator.stack import snapshot
 
 
 def report(
@@ -22,7 +20,7 @@ def report(
     from models.store.sweeps import runs_named
     from orchestrator.reports.report import as_json, print_run, print_sweep
 
-    with _snapshot() as db:
+    with snapshot() as db:
         results = [read(db, run) for run in runs_named(db, name)]
     if json:
         emit(as_json(results[0]) if len(results) == 1 else {"runs": [as_json(each) for each in results]})
@@ -52,7 +50,7 @@ def export(
     write = writer_for(format)
     if json and format.lower() != "jsonl":
         raise BadInput(f"--json means --format jsonl, so it cannot go with --format {format}. Leave one out.")
-    with _snapshot() as db:
+    with snapshot() as db:
         results = read(db, run_named(db, run))
     content = write(results, measurements)
     if output is None:
@@ -64,10 +62,3 @@ def export(
     except OSError as error:
         raise BadInput(f"Cannot write {output}: {error.strerror}. Give --output another path.") from None
     err.print(literal(f"Wrote {counted(len(results.outcomes), 'question')} to {output}."), soft_wrap=True)
-
-
-def _snapshot() -> "Connection":
-    """All queries see one moment, so that the counts of a sweep that is still running agree."""
-    from orchestrator.stack import database
-
-    return database().connect().execution_options(isolation_level="REPEATABLE READ")

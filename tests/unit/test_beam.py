@@ -211,10 +211,9 @@ def test_evidence_that_names_no_message_is_left_out_and_said_once(tmp_path, capl
     assert caplog.text.count("404 names no message") == 1
 
 
-def test_characters_that_postgres_refuses_are_replaced_with_a_warning(tmp_path, caplog):
+def test_characters_that_postgres_refuses_are_kept(tmp_path):
     write_folder(tmp_path, chat=[session(message(0, content="a\0b\ud83d"))])
-    assert load(tmp_path)[0].messages[0].content == "a\ufffdb\ufffd"
-    assert "cannot store" in caplog.text
+    assert load(tmp_path)[0].messages[0].content == "a\0b\ud83d"
 
 
 def test_a_byte_order_mark_changes_nothing(tmp_path):

@@ -1,0 +1,44 @@
+"""The `memsweep` command."""
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import typer
+
+from models.errors import BadInput
+from orchestrator.cli import operate, read, run, start
+from orchestrator.cli.output import say
+
+app = typer.Typer(
+    help="Measure whether an AI memory system helps, and what it costs.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+COMMANDS: dict[str, list[Callable[..., Any]]] = {
+    "Start": [start.demo, start.init],
+    "Run": [run.run, run.submit],
+    "Operate": [
+        operate.worker,
+        operate.flower,
+        operate.status,
+        operate.rerun,
+        operate.pause,
+        operate.resume,
+        operate.cancel,
+        operate.down,
+    ],
+    "Read": [read.report, read.export],
+}
+for panel, commands in COMMANDS.items():
+    for command in commands:
+        app.command(rich_help_panel=panel)(command)
+
+
+def main() -> None:
+    try:
+        app(prog_name="memsweep")
+    except BadInput as error:
+        say(f"error: {error}")
+        sys.exit(2)

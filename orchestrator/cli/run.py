@@ -1,0 +1,159 @@
+"""The commands that put a sweep to work."""
+
+import signal
+import time
+from collections.abc import Callable, Sequence
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from orchestrator import stack
+from orchestrator.cli.output import EXIT_STATUS, JsonFlag, emit, err, out, say
+
+if TYPE_CHECKING:
+    from models.store.status import Spending, Status
+    from orchestrator.submit import Submission
+
+File = Annotated[Path, typer.Argument(help="A sweep file.")]
+Overrides = Annotated[
+    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Override a key of the file.")
+]
+KeysOnWorkers = Annotated[
+    bool, typer.Option("--keys-on-workers", help="Do not look for the API keys in this environment.")
+]
+Slots = Annotated[int, typer.Option(min=1, help="Shards of each stage that a worker runs at once.")]
+DEFAULT_SLOTS = 48
+_LEDGER_EVERY = 2
+
+
+def run(
+    file: File,
+    overrides: Overrides = None,
+    workers: Annotated[
+        int, typer.Option(min=0, help="Worker processes to start; 0 uses those that run.")
+    ] = 1,
+    slots: Slots = DEFAULT_SLOTS,
+    new: Annotated[bool, typer.Option("--new", help="Start afresh, under a dated name.")] = False,
+    flower: Annotated[bool, typer.Option(help="Start Flower on loopback.")] = True,
+    keys_on_workers: KeysOnWorkers = False,
+    json: JsonFlag = False,
+) -> None:
+    """Submit a sweep, work on it, and report. The same command resumes it."""
+    from orchestrator import sweep_reader
+
+    overrides = list(overrides or ())
+    name = sweep_reader.read(file, overrides).name
+    if new:
+        overrides.append(f"name={(name := f'{name}-{datetime.now():%Y%m%d-%H%M%S}')}")
+    stack.broker()
+    _submit(file, overrides, shared=workers == 0, check_keys=not keys_on_workers)
+    try:
+        work_on(name, workers, slots, flower, json)
+    except KeyboardInterrupt:
+        again = f"the same command, with --set name={name} in place of --new," if new else "the same command"
+        say(f"Stopped. Every result so far is stored, and {again} resumes.")
+        raise typer.Exit(130) from None
+
+
+def submit(file: File, overrides: Overrides = None, keys_on_workers: KeysOnWorkers = False) -> None:
+    """Queue a sweep for the workers, and return at once."""
+    stack.broker()
+    name = _submit(file, overrides or (), shared=True, check_keys=not keys_on_workers).sweep.name
+    tell_what_is_next(name)
+    print(name)
+
+
+def work_on(name: str, workers: int, slots: int, flower: bool, json: bool) -> None:
+    """Sees a submitted sweep through, reports, and exits with its status."""
+    from orchestrator.crew import Crew
+    from orchestrator.reports.progress import follow
+    from orchestrator.reports.status import advice, spent
+
+    status, spending = look_at(name)
+    if status.state == "running":
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        with Crew(name) as crew:
+            crew.start_workers(workers, ["--sweep", str(status.sweep.id), "--slots", str(slots)])
+            if flower:
+                say(f"Flower: {crew.start_flower()}/tasks")
+            follow(err, watcher(name, crew.tend))
+        status, spending = look_at(name)
+    else:
+        say(f"Nothing is left to run in {name}, and no call was made. These are its stored results.")
+    _report(name, json)
+    say(f"\n{name} is {status.state}. {spent(status, spending)}")
+    for line in advice(status):
+        err.print(line, soft_wrap=True)
+    if code := EXIT_STATUS.get(status.state, 3):
+        raise typer.Exit(code)
+
+
+def look_at(name: str) -> tuple["Status", "Spending"]:
+    return watcher(name)()
+
+
+def watcher(
+    name: str, each_time: Callable[[], None] = lambda: None
+) -> Callable[[], tuple["Status", "Spending"]]:
+    """For looking often: it waits out a database restart, and sums the ledger only now and then."""
+    from sqlalchemy.exc import OperationalError
+
+    from models.store import status, sweeps
+
+    summed: list[tuple[float, Spending]] = []
+
+    def look() -> tuple["Status", "Spending"]:
+        while True:
+            try:
+                with stack.snapshot() as db:
+                    sweep = sweeps.named(db, name)
+                    if not summed or time.monotonic() - summed[0][0] > _LEDGER_EVERY:
+                        summed[:] = [(time.monotonic(), status.spending(db, sweep.id))]
+                    each_time()
+                    return status.of(db, sweep), summed[0][1]
+            except OperationalError:
+                say("Waiting for the database.")
+                time.sleep(2)
+                stack.revive()
+
+    return look
+
+
+def tell_what_is_next(name: str) -> None:
+    from orchestrator.reports.status import finishing_command
+
+    status, _ = look_at(name)
+    if status.state != "running":
+        say(f"Nothing is left to run: {name} is {status.state}. See `memsweep status {name}`.")
+    elif status.unserved:
+        say(f"No worker is listening. Start {finishing_command(status)}.")
+    else:
+        say(f"Follow it with `memsweep status {name} --watch`.")
+
+
+def _submit(file: Path, overrides: Sequence[str], *, shared: bool, check_keys: bool) -> "Submission":
+    from orchestrator.reports.text import counted
+    from orchestrator.submit import submit
+
+    with stack.database().begin() as db:
+        submission = submit(db, file, overrides, shared=shared, check_keys=check_keys)
+    for note in submission.notes:
+        say(note)
+    if submission.new_shards:
+        say(f"Queued {counted(submission.new_shards, 'shard')} of {submission.sweep.name}.")
+    return submission
+
+
+def _report(name: str, json: bool) -> None:
+    from models.store.results import read
+    from models.store.sweeps import runs_named
+    from orchestrator.reports.report import as_json, print_sweep
+
+    with stack.snapshot() as db:
+        results = [read(db, run) for run in runs_named(db, name)]
+    if json:
+        emit({"sweep": name, "runs": [as_json(each) for each in results]})
+    else:
+        print_sweep(out, results)

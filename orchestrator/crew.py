@@ -1,0 +1,102 @@
+"""The workers and the Flower that `run` starts. They stop when it does, however it ends."""
+
+import contextlib
+import os
+import signal
+import socket
+import subprocess
+import sys
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+from types import TracebackType
+
+from models.errors import BadInput
+from orchestrator import stack
+from orchestrator.local.services import DATABASE_VARIABLE, REDIS_VARIABLE
+from worker import folders
+
+_FLOWER_PORT = 5555
+_STOP_WAIT = 10
+_RESTARTS = 10
+
+
+class Crew:
+    def __init__(self, sweep: str) -> None:
+        self.log: Path = folders.home() / "logs" / f"{sweep}.log"
+        self._workers: list[subprocess.Popen[bytes]] = []
+        self._others: list[subprocess.Popen[bytes]] = []
+        self._restarts = 0
+
+    def start_workers(self, count: int, arguments: list[str]) -> None:
+        self._arguments = ["worker", *arguments]
+        self._workers += [self._start(self._arguments) for _ in range(count)]
+
+    def start_flower(self) -> str:
+        port = next(_free_ports())
+        self._others.append(self._start(["flower", "--port", str(port)]))
+        return f"http://127.0.0.1:{port}"
+
+    def tend(self) -> None:
+        """Replaces a worker that died."""
+        for index, worker in enumerate(self._workers):
+            if worker.poll() is not None:
+                self._restarts += 1
+                if worker.returncode == 2 or self._restarts > _RESTARTS:
+                    last = self.log.read_text(errors="replace").strip().splitlines()[-3:]
+                    raise BadInput("\n".join([f"A worker cannot stay up. The end of {self.log}:", *last]))
+                self._workers[index] = self._start(self._arguments)
+
+    def _start(self, arguments: list[str]) -> subprocess.Popen[bytes]:
+        self.log.parent.mkdir(exist_ok=True)
+        servers = {DATABASE_VARIABLE: stack.urls().database, REDIS_VARIABLE: stack.urls().redis}
+        with self.log.open("ab") as log:
+            # -P keeps the working folder's own `models` or `worker` off the import path. A session of its
+            # own keeps Ctrl-C for us to pass on.
+            return subprocess.Popen(
+                [sys.executable, "-P", "-m", "orchestrator", *arguments, "--attached"],
+                stdin=subprocess.PIPE,
+                stdout=log,
+                stderr=log,
+                env=os.environ | servers,
+                start_new_session=True,
+            )
+
+    def __enter__(self) -> "Crew":
+        return self
+
+    def __exit__(self, kind: object, error: object, traceback: TracebackType | None) -> None:
+        everyone = self._workers + self._others
+        try:
+            for process in everyone:
+                process.terminate()
+            for process in everyone:
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    process.wait(_STOP_WAIT)
+        finally:
+            for process in everyone:
+                process.kill()
+                process.communicate()
+
+
+def stop_with_parent() -> None:
+    """Standard input is a pipe from the parent, which closes even if that is killed."""
+
+    def watch() -> None:
+        while os.read(sys.stdin.fileno(), 1):
+            pass
+        os.kill(os.getpid(), signal.SIGTERM)
+        threading.Event().wait(_STOP_WAIT)
+        os._exit(1)
+
+    threading.Thread(target=watch, name="parent", daemon=True).start()
+
+
+def _free_ports() -> Iterator[int]:
+    for port in (_FLOWER_PORT, 0):
+        with socket.socket() as probe, contextlib.suppress(OSError):
+            probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            probe.bind(("127.0.0.1", port))
+            free = probe.getsockname()[1]
+            probe.close()
+            yield free

@@ -1,0 +1,156 @@
+"""From a sweep file to each arm's frozen settings, refusing what could not run."""
+
+import os
+from collections.abc import Iterator, Mapping
+
+from pydantic import ValidationError
+
+import prompts
+from models.errors import BadInput
+from models.settings import (
+    BASELINES,
+    AnswerSettings,
+    BackendSettings,
+    IngestSettings,
+    JudgeSettings,
+    Model,
+    Prompt,
+    RunSettings,
+)
+from models.sweep_file import Access, ArmSection, RoleSection, SweepFile
+from orchestrator.sweep_reader import read_text
+from worker.llm.cost import look_up
+from worker.memory.catalog import BACKENDS
+from worker.memory.strategies import EXTRACTING
+
+_OPENAI = "https://api.openai.com/v1"
+_OURS = {"model", "messages", "response_format", "stream", "n"}
+
+
+def arms(file: SweepFile, earlier: Mapping[str, RunSettings] | None = None) -> dict[str, RunSettings]:
+    """`earlier` is what the sweep has frozen already: its shipped prompts stay, whatever ships today."""
+    kept = {
+        role: model.prompt
+        for settings in (earlier or {}).values()
+        for role, model in settings.models.items()
+        if model.prompt and model.prompt.shipped
+    }
+    frozen = {name: _arm(file, name, arm, kept) for name, arm in file.arms.items()}
+    for settings in frozen.values():
+        for role, model in settings.models.items():
+            if file.budget_usd is not None and model.price is None and not model.is_baseline:
+                raise BadInput(
+                    f"budget_usd cannot be held: the {role} {model.name} has no known price. "
+                    "Give it price = { input = ..., output = ... }, in dollars a million tokens."
+                )
+    return frozen
+
+
+def accesses(settings: RunSettings) -> Iterator[tuple[str, Access]]:
+    yield from ((f"the {role} {model.name}", model.access) for role, model in settings.models.items())
+    yield f"the backend {settings.ingest.backend.url}", settings.ingest.backend.access
+
+
+def require_keys(frozen: Mapping[str, RunSettings]) -> None:
+    for settings in frozen.values():
+        for who, access in accesses(settings):
+            if access.api_key_env and not os.environ.get(access.api_key_env, "").strip():
+                raise BadInput(
+                    f"{access.api_key_env} is not set, and {who} needs it. Export it, or name another variable "
+                    "with api_key_env. If only your workers have the key, pass --keys-on-workers."
+                )
+
+
+def _arm(file: SweepFile, name: str, arm: ArmSection, kept: Mapping[str, Prompt]) -> RunSettings:
+    _check_backend(name, arm)
+    extractor = None
+    if arm.strategy in EXTRACTING:
+        extractor = _model("extractor", _overlay(file.extractor, arm.extractor), kept)
+    return RunSettings(
+        benchmark=file.benchmark.name.casefold(),
+        ingest=IngestSettings(
+            backend=BackendSettings(name=arm.backend, url=arm.url, version=arm.version, access=_access(arm)),
+            strategy=arm.strategy,
+            unit=arm.unit,
+            extractor=extractor,
+        ),
+        answer=AnswerSettings(
+            answerer=_model("answerer", _overlay(file.answerer, arm.answerer), kept),
+            **arm.model_dump(include=set(AnswerSettings.model_fields) - {"answerer"}),
+        ),
+        judge=JudgeSettings(judge=_model("judge", file.judge, kept)),
+    )
+
+
+def _check_backend(name: str, arm: ArmSection) -> None:
+    if arm.backend not in BACKENDS:
+        raise BadInput(
+            f"arms.{name}.backend: there is no {arm.backend!r}. Choose from {', '.join(BACKENDS)}."
+        )
+    traits = BACKENDS[arm.backend].traits
+    if traits.outside and arm.url is None:
+        raise BadInput(f"arms.{name}.url is missing. The {arm.backend} backend needs its server's address.")
+    if arm.url and not traits.outside:
+        raise BadInput(f'arms.{name}.url is set, but {arm.backend} has no server. Add backend = "http".')
+    if arm.strategy == "native" and not traits.native:
+        raise BadInput(
+            f"arms.{name}.strategy: {arm.backend} has no way of its own. Use raw, facts or hybrid."
+        )
+    if arm.max_share and arm.strategy != "hybrid":
+        raise BadInput(f'arms.{name}.max_share needs two kinds of memory. Set strategy = "hybrid".')
+
+
+def _overlay(base: RoleSection, override: RoleSection) -> RoleSection:
+    changes = {key: getattr(override, key) for key in override.model_fields_set}
+    # A price belongs to its model and a key to its address, so neither passes to another.
+    if override.model not in (None, base.model):
+        changes.setdefault("price", None)
+    if override.base_url not in (None, base.base_url):
+        changes.setdefault("api_key_env", None)
+    return base.model_copy(update=changes)
+
+
+def _access(section: Access) -> Access:
+    return Access(**section.model_dump(include=set(Access.model_fields)))
+
+
+def _model(role: str, section: RoleSection, kept: Mapping[str, Prompt]) -> Model:
+    if section.model is None:
+        keyless = f', or "{BASELINES[role]}" for a baseline that needs no key' if role in BASELINES else ""
+        raise BadInput(f"{role}.model is missing. Name a model under [{role}]{keyless}.")
+    if section.model in BASELINES.values():
+        if section.model != BASELINES.get(role):
+            raise BadInput(f"{role}.model: {section.model!r} is a baseline for another role. Name a model.")
+        return Model(name=section.model)
+    if taken := _OURS & section.params.keys():
+        raise BadInput(f"{role}.params.{min(taken)} is set by memsweep. Leave it out.")
+    access = _access(section)
+    if section.base_url is None:
+        access = access.model_copy(update={"api_key_env": access.api_key_env or "OPENAI_API_KEY"})
+    return Model(
+        name=section.model,
+        base_url=section.base_url or _default_address(),
+        params=section.params,
+        prompt=_prompt(role, section, kept),
+        price=section.price or look_up(section.model),
+        access=access,
+    )
+
+
+def _default_address() -> str | None:
+    try:
+        return RoleSection(base_url=os.environ.get("OPENAI_BASE_URL") or _OPENAI).base_url
+    except ValidationError as error:
+        raise BadInput(
+            f"OPENAI_BASE_URL: {error.errors()[0]['msg'].removeprefix('Value error, ')}."
+        ) from None
+
+
+def _prompt(role: str, section: RoleSection, kept: Mapping[str, Prompt]) -> Prompt:
+    if section.prompt is None:
+        name = prompts.CURRENT[role]
+        return kept.get(role) or Prompt(name=name, text=prompts.shipped(name), shipped=True)
+    try:
+        return Prompt(name=section.prompt.name, text=prompts.adopt(role, read_text(section.prompt, "prompt")))
+    except ValueError as error:
+        raise BadInput(f"Cannot use the {role}'s prompt {section.prompt}: {error}.") from None

@@ -1,0 +1,159 @@
+"""Turning a sweep file into runs and shards, or bringing a stored sweep up to date with its file."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from sqlalchemy import Connection
+
+from models.benchmark import Unit
+from models.errors import BadInput
+from models.results import Run
+from models.settings import RunSettings, differences, digest, essentials
+from models.store import conversations, plans, shards, status, sweeps
+from models.store.plans import Part, Step, Subject
+from models.sweep_file import SweepFile
+from orchestrator import freeze, sweep_reader
+from orchestrator.benchmarks import catalog
+
+Place = tuple[str, str, int]  # Arm, tier and repeat.
+
+
+@dataclass(frozen=True, slots=True)
+class Submission:
+    sweep: sweeps.Sweep
+    new_shards: int
+    notes: tuple[str, ...]
+
+
+def submit(
+    db: Connection, path: Path, overrides: Sequence[str], *, shared: bool, check_keys: bool
+) -> Submission:
+    """In the caller's one transaction, so that bad input leaves nothing behind."""
+    file = sweep_reader.read(path, overrides)
+    catalog.tiers(file.benchmark)
+    arms = freeze.arms(file, _frozen_arms(db, file.name))
+    if check_keys:
+        freeze.require_keys(arms)
+    tiers: dict[str, list[Subject]] = defaultdict(list)
+    for chosen in catalog.load(file.benchmark):
+        id, question_ids = conversations.store(db, chosen.conversation)
+        asked = tuple(sorted(question_ids[question.key] for question in chosen.questions))
+        tiers[chosen.conversation.tier].append(Subject(id, chosen.conversation.key, asked))
+    wanted = {
+        (arm, tier, repeat): subjects
+        for repeat in range(1, file.repeats + 1)
+        for tier, subjects in tiers.items()
+        for arm in arms
+    }
+    shards.lock(db)
+    source = {"path": str(path.absolute()), "overrides": sweep_reader.anchored(overrides)}
+    sweeps.save(db, file.name, source=source, shared=shared)
+    submission = _apply(db, file, arms, wanted)
+    shards.rerun(db, submission.sweep.id, status.shard_ids(db, submission.sweep.id, ["cancelled"]))
+    return submission
+
+
+def refresh(db: Connection, file: SweepFile) -> Submission:
+    """Applies a file's settings to the runs that its sweep has, and reads no benchmark data."""
+    shards.lock(db)
+    arms = freeze.arms(file, _frozen_arms(db, file.name))
+    stored = sweeps.runs_of(db, sweeps.named(db, file.name))
+    return _apply(db, file, arms, {(run.arm, run.tier, run.repeat): [] for run in stored if run.arm in arms})
+
+
+def _frozen_arms(db: Connection, name: str) -> dict[str, RunSettings]:
+    sweep = sweeps.find(db, name)
+    return {run.arm: run.settings for run in sweeps.runs_of(db, sweep)} if sweep else {}
+
+
+def _apply(
+    db: Connection, file: SweepFile, arms: Mapping[str, RunSettings], wanted: Mapping[Place, list[Subject]]
+) -> Submission:
+    reuse_id = sweeps.named(db, file.reuse).id if file.reuse else None
+    limits = {"budget_usd": file.budget_usd, "outage_minutes": file.outage_minutes}
+    sweep_id = sweeps.save(db, file.name, **limits, reuse_id=reuse_id, paused=None)
+    sweep = sweeps.named(db, file.name)
+    stored = {(run.arm, run.tier, run.repeat): run for run in sweeps.runs_of(db, sweep)}
+    planner, plan, refused, notes = _Planner(db, sweep_id), list[Part](), list[str](), list[str]()
+    # Runs that the file no longer names still follow their arm's settings, so that an arm stays one thing.
+    for place in dict.fromkeys([*wanted, *(place for place in stored if place[0] in arms)]):
+        settings, subjects = arms[place[0]], {subject.key: subject for subject in wanted.get(place, ())}
+        if run := stored.get(place):
+            earlier = plans.subjects(db, run.id)
+            refused += _conflicts(db, run, settings, earlier, subjects)
+            changed = differences(run.settings, settings)
+            notes += [f"{name} is now {new}; it had no result yet." for name, (_, new) in changed.items()]
+            if subjects and any(subject.key not in subjects for subject in earlier):
+                notes.append(f"Tier {run.tier} keeps conversations that the file no longer names.")
+            if not changed and all(subject in earlier for subject in subjects.values()):
+                subjects, earlier = {}, []
+            subjects = {subject.key: subject for subject in earlier} | subjects
+        run_id = plans.save_run(db, sweep_id, *place, settings)
+        plan += planner.parts(run_id, place[2], settings, list(subjects.values()))
+    if refused:
+        raise BadInput(
+            f"The sweep {file.name} has stored results that this file would alter:\n  "
+            + "\n  ".join(dict.fromkeys(refused))
+            + "\nUndo the change, put it in a new arm, or start afresh with `memsweep run --new`."
+        )
+    if unnamed := [run.name for place, run in stored.items() if place not in wanted]:
+        notes.append(f"The sweep keeps runs that the file no longer names: {', '.join(unnamed)}.")
+    return Submission(sweep, plans.save(db, sweep_id, plan), tuple(dict.fromkeys(notes)))
+
+
+def _conflicts(
+    db: Connection,
+    run: Run,
+    settings: RunSettings,
+    earlier: Sequence[Subject],
+    subjects: Mapping[str, Subject],
+) -> Iterator[str]:
+    for name, (old, new) in differences(run.settings, settings).items():
+        owner = "backend" if name == "url" else name.partition(".")[0]
+        if (
+            owner not in (*settings.models, "backend")
+            or name == "backend"
+            or plans.has_results(db, run.id, owner)
+        ):
+            was, now = ("unset" if value is None else value for value in (old, new))
+            yield f"arm {run.arm}: {name} was {was}, and is {now}"
+    for subject in earlier:
+        if subjects.get(subject.key, subject).conversation_id != subject.conversation_id:
+            yield f"tier {run.tier}: the data of conversation {subject.key} has changed"
+        elif subjects.get(subject.key, subject) != subject:
+            yield f"tier {run.tier}: categories, sample or seed now choose other questions"
+
+
+class _Planner:
+    """Each step's key hashes all that its output depends on, so arms that agree so far share it."""
+
+    def __init__(self, db: Connection, sweep_id: int) -> None:
+        self._sweep_id = sweep_id
+
+        @cache
+        def chunks(subject: Subject, unit: Unit) -> int:
+            return len(conversations.spans(db, subject.conversation_id, unit))
+
+        @cache
+        def items(subject: Subject) -> int:
+            return plans.rubric_items(db, subject)
+
+        self._chunks, self._items = chunks, items
+
+    def parts(
+        self, run_id: int, repeat: int, settings: RunSettings, subjects: Sequence[Subject]
+    ) -> Iterator[Part]:
+        ingesting, answering, judging = map(essentials, (settings.ingest, settings.answer, settings.judge))
+        ingests = {s: digest(self._sweep_id, repeat, s.conversation_id, ingesting) for s in subjects}
+        for subject, ingest in ingests.items():
+            answer = digest(ingest, subject.question_ids, answering)
+            after = tuple(ingests.values()) if settings.answer.answer_after == "all" else (ingest,)
+            steps = (
+                Step(ingest, "ingest", "ingest", self._chunks(subject, settings.ingest.unit)),
+                Step(answer, "answer", "answer", len(subject.question_ids), after),
+                Step(digest(answer, judging), "judge", "judge", self._items(subject), (answer,)),
+            )
+            yield Part(run_id, subject, steps)

@@ -1,0 +1,112 @@
+"""Reading a sweep file, with overrides, into its schema."""
+
+import codecs
+import difflib
+import os
+import tomllib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, get_args
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from models.errors import BadInput
+from models.sweep_file import SweepFile
+
+
+def read(path: Path, overrides: Sequence[str] = ()) -> SweepFile:
+    """Paths come back absolute: the file's are relative to the file, an override's to the working folder."""
+    try:
+        document = tomllib.loads(read_text(path, "sweep file"))
+    except tomllib.TOMLDecodeError as error:
+        hint = " Put a Windows path in single quotes." if "\\" in str(error) or "hex" in str(error) else ""
+        raise BadInput(f"{path} is not valid TOML: {error}.{hint}") from None
+    _anchor(document, path.parent)
+    for override in anchored(overrides):
+        _override(document, override)
+    try:
+        return SweepFile.model_validate(document)
+    except ValidationError as error:
+        raise BadInput(f"{path}: " + "\n  ".join(map(_explain, error.errors()))) from None
+
+
+def read_text(path: Path, what: str) -> str:
+    """Text as editors save it: with a byte-order mark, as UTF-16 or Windows-1252, with any line ends."""
+    try:
+        content = path.read_bytes()
+    except OSError as error:
+        raise BadInput(f"Cannot read the {what} {path}: {error.strerror}.") from None
+    wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    for encoding in ("utf-16",) if wide else ("utf-8-sig", "cp1252"):
+        try:
+            return content.decode(encoding).replace("\r\n", "\n").replace("\r", "\n")
+        except UnicodeDecodeError:
+            continue
+    raise BadInput(f"The {what} {path} is not text. Save it as UTF-8.")
+
+
+def anchored(overrides: Sequence[str]) -> list[str]:
+    """The overrides in a form that means the same from any folder."""
+    fixed = []
+    for override in overrides:
+        key, equals, value = (part.strip() for part in override.partition("="))
+        if not (key and equals):
+            raise BadInput(f"--set takes KEY=VALUE, such as benchmark.tiers=1M, and got {key!r}.")
+        fixed.append(f"{key}={_absolute(Path(), str(_value(value)))}" if _is_path(key) else f"{key}={value}")
+    return fixed
+
+
+def _is_path(key: str) -> bool:
+    return (key == "benchmark.path" or key.endswith(".prompt")) and ".params." not in key
+
+
+def _absolute(folder: Path, path: str) -> str:
+    # Links stay as they are, since a data file's name tells its tier.
+    return os.path.normpath(folder.absolute() / Path(path).expanduser())
+
+
+def _anchor(table: dict[str, Any], folder: Path, prefix: str = "") -> None:
+    for key, value in table.items():
+        if isinstance(value, dict):
+            _anchor(value, folder, f"{prefix}{key}.")
+        elif isinstance(value, str) and _is_path(prefix + key):
+            table[key] = _absolute(folder, value)
+
+
+def _value(text: str) -> Any:
+    try:
+        return tomllib.loads(f"value = {text}")["value"]
+    except tomllib.TOMLDecodeError:
+        return text
+
+
+def _override(document: dict[str, Any], override: str) -> None:
+    key, _, text = override.partition("=")
+    *tables, last = key.split(".")
+    for name in tables:
+        document = document.setdefault(name, {})
+        if not isinstance(document, dict):
+            raise BadInput(f"--set {key}: {name} is a value, and has no keys under it.")
+    document[last] = _value(text)
+
+
+def _explain(error: ErrorDetails) -> str:
+    """Never quotes the value, which may be a key that was put in the wrong place."""
+    where = [str(part) for part in error["loc"] if part != "[key]"]
+    key = ".".join(where)
+    if error["type"] == "extra_forbidden":
+        nearest = difflib.get_close_matches(where[-1].lower(), _known_keys(where[:-1]), n=1, cutoff=0)
+        return f"unknown key {key}. The nearest known one is {'.'.join([*where[:-1], *nearest])}."
+    if error["type"] == "missing":
+        return f"{key} is missing."
+    return f"{key}: {error['msg'].removeprefix('Value error, ').replace('Input should', 'it should')}."
+
+
+def _known_keys(tables: Sequence[str]) -> list[str]:
+    section: type[BaseModel] = SweepFile
+    for name in tables:
+        if field := section.model_fields.get(name):
+            options = (field.annotation, *get_args(field.annotation))
+            section = next((o for o in options if isinstance(o, type) and issubclass(o, BaseModel)), section)
+    return list(section.model_fields)

@@ -1,0 +1,38 @@
+import pytest
+from hypothesis import settings
+
+from tests.fakes.provider import Provider
+from tests.harness import Harness
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def _servers_with_a_worker(tmp_path_factory):
+    with Harness(tmp_path_factory.mktemp("shared")) as harness:
+        harness.start_workers(1)
+        yield harness
+
+
+@pytest.fixture
+def memsweep(_servers_with_a_worker):
+    """Servers and one worker, shared by the tests. What a test leaves unfinished is cancelled."""
+    yield _servers_with_a_worker
+    for (name,) in _servers_with_a_worker.sql(
+        "SELECT DISTINCT name FROM sweeps JOIN shards ON sweep_id = sweeps.id WHERE state IN ('ready', 'running')"
+    ):
+        _servers_with_a_worker("cancel", name)
+
+
+@pytest.fixture
+def alone(tmp_path):
+    """Servers of the test's own, with no worker yet, and a short lease."""
+    with Harness(tmp_path, lease=4) as harness:
+        yield harness
+
+
+@pytest.fixture
+def provider():
+    with Provider() as server:
+        yield server

@@ -1,0 +1,24 @@
+"""The Celery app. The broker only wakes workers: what is to be done, and what was, is in Postgres."""
+
+from celery import Celery
+
+
+def create(redis_url: str) -> Celery:
+    app = Celery("memsweep", broker=redis_url, fixups=[])
+    app.conf.update(
+        accept_content=["json"],
+        task_ignore_result=True,
+        worker_send_task_events=True,
+        worker_disable_prefetch=True,
+        worker_hijack_root_logger=False,
+        worker_redirect_stdouts=False,
+        broker_connection_max_retries=None,
+        broker_connection_retry_on_startup=True,
+        broker_channel_error_retry=True,
+        broker_transport_options={
+            "socket_timeout": 10,
+            "socket_connect_timeout": 5,
+            "socket_keepalive": True,
+        },
+    )
+    return app

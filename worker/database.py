@@ -1,0 +1,89 @@
+"""Postgres as the event loop sees it: short transactions on a few threads, retried through an outage."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
+
+from sqlalchemy import Connection, Engine, event
+from sqlalchemy.exc import DBAPIError, OperationalError
+
+P = ParamSpec("P")
+T = TypeVar("T")
+R = TypeVar("R")
+log = logging.getLogger(__name__)
+_LARGEST_BATCH = 500
+
+
+def bound_transactions(engine: Engine, seconds: float) -> None:
+    """Has the server end a transaction that a frozen worker left open, with the locks that it holds."""
+
+    @event.listens_for(engine, "connect")
+    def limit(connection: Any, _record: object) -> None:
+        connection.execute(f"SET idle_in_transaction_session_timeout = {int(seconds * 1000)}")
+        connection.commit()
+
+    engine.dispose()
+
+
+class Database:
+    def __init__(self, engine: Engine, threads: int) -> None:
+        self._engine = engine
+        self._threads = ThreadPoolExecutor(threads, thread_name_prefix="database")
+
+    async def run(
+        self, work: Callable[Concatenate[Connection, P], R], *args: P.args, **kwargs: P.kwargs
+    ) -> R:
+        """One transaction. It is repeated if its commit is in doubt, so `work` must bear that."""
+
+        def transact() -> R:
+            with self._engine.begin() as db:
+                return work(db, *args, **kwargs)
+
+        wait = 0.05
+        while True:
+            try:
+                return await asyncio.get_running_loop().run_in_executor(self._threads, transact)
+            except DBAPIError as error:
+                if not (error.connection_invalidated or isinstance(error, OperationalError)):
+                    raise
+                if wait == 0.8:
+                    log.warning("Waiting for the database: %s", str(error.orig).strip().splitlines()[0])
+            await asyncio.sleep(wait)
+            wait = min(wait * 2, 1)
+
+
+class Batch(Generic[T, R]):
+    """Group commit: what arrives while one transaction runs goes together into the next."""
+
+    def __init__(self, database: Database, work: Callable[[Connection, Sequence[T]], list[R]]) -> None:
+        self._database, self._work = database, work
+        self._waiting: list[tuple[T, asyncio.Future[R]]] = []
+        self._flusher: asyncio.Task[None] | None = None
+
+    def __call__(self, item: T) -> asyncio.Future[R]:
+        result: asyncio.Future[R] = asyncio.get_running_loop().create_future()
+        self._waiting.append((item, result))
+        if self._flusher is None or self._flusher.done():
+            self._flusher = asyncio.create_task(self._flush())
+        return result
+
+    async def _flush(self) -> None:
+        while self._waiting:
+            batch, self._waiting = self._waiting[:_LARGEST_BATCH], self._waiting[_LARGEST_BATCH:]
+            await self._commit(batch)
+
+    async def _commit(self, batch: list[tuple[T, asyncio.Future[R]]]) -> None:
+        try:
+            results = await self._database.run(self._work, [item for item, _ in batch])
+        except Exception as error:
+            if len(batch) > 1:  # One bad row must not fail its neighbours.
+                for entry in batch:
+                    await self._commit([entry])
+            elif not batch[0][1].done():
+                batch[0][1].set_exception(error)
+            return
+        for (_, future), result in zip(batch, results, strict=True):
+            if not future.done():
+                future.set_result(result)

@@ -1,0 +1,112 @@
+"""The ingest stage: turn a conversation's chunks into memories, and write them in order."""
+
+import asyncio
+from collections import deque
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+
+from pydantic import BaseModel
+
+from models.benchmark import Chunk
+from models.memory import Draft
+from models.results import Extraction, Usage
+from models.settings import Model
+from models.store import conversations, outputs, scopes
+from models.store.scopes import Scope
+from worker.faults import Exhausted, Failure, Invalid, Refusal
+from worker.job import Job, dismiss, together
+from worker.llm.calls import ask
+from worker.memory import strategies
+from worker.memory.gateway import Gateway
+from worker.memory.writer import Unconfirmed, Writer
+
+FRESH_SCOPES = 3
+_PAGE = 32
+_AHEAD = 96  # Chunks in hand, so that memory does not grow with the conversation.
+
+
+class Facts(BaseModel):
+    facts: list[str]
+
+
+async def ingest(job: Job) -> None:
+    gateway = Gateway(job)
+    while True:
+        scope = await job.write(scopes.open_one, job.id, job.work.round)
+        try:
+            return await _fill(job, gateway, scope)
+        except Unconfirmed as doubt:
+            await job.write(scopes.abandon, scope.name)
+            if await job.read(scopes.count_abandoned, job.id, job.work.round) > FRESH_SCOPES:
+                raise Failure(
+                    f"a write could not be confirmed, in {FRESH_SCOPES} fresh scopes too: {doubt}"
+                ) from None
+
+
+async def _fill(job: Job, gateway: Gateway, scope: Scope) -> None:
+    if scope.state == "complete":
+        return
+    settings, traits = job.settings.ingest, gateway.backend.traits
+    writer = Writer(job, gateway, scope)
+    extractions = await job.read(outputs.extractions, job.id)
+    fallbacks = sum(
+        extraction.facts is None for extraction in extractions.values() if extraction.chunk < scope.written
+    )
+    allowed = max(2, job.work.total // 100)
+    job.done = scope.written
+    drafts: list[Draft] = []
+    async with aclosing(_extracted(job, scope.written, extractions)) as stream:
+        async for chunk, extraction in stream:
+            if extraction and extraction.fallback and (fallbacks := fallbacks + 1) > allowed:
+                # The scope holds raw text where facts belong, so a rerun must fill a new one.
+                await stream.aclose()
+                await job.write(scopes.abandon, scope.name, with_fallbacks=True)
+                raise Failure(f"too many chunks had to be stored raw: {extraction.fallback}")
+            drafts += strategies.drafts(settings.strategy, chunk, extraction)
+            job.done = chunk.position + 1
+            if job.done % traits.chunks_per_write == 0 or job.done == job.work.total:
+                await writer.write(drafts, job.done)
+                drafts = []
+    listing = await gateway.call(lambda: gateway.backend.listing(scope.name)) if traits.outside else None
+    await job.write(scopes.complete, scope.name, listing, exact=not traits.outside)
+
+
+async def _extracted(
+    job: Job, start: int, stored: dict[int, Extraction]
+) -> AsyncGenerator[tuple[Chunk, Extraction | None], None]:
+    """Chunks from `start` on, in order, while those ahead are being extracted."""
+    extractor = job.settings.ingest.extractor
+
+    async def prepare(chunk: Chunk) -> tuple[Chunk, Extraction | None]:
+        if extractor is None:
+            return chunk, None
+        return chunk, stored.get(chunk.position) or await _extract(job, extractor, chunk)
+
+    spans = await job.read(conversations.spans, job.work.conversation_id, job.settings.ingest.unit)
+    ahead: deque[asyncio.Task[tuple[Chunk, Extraction | None]]] = deque()
+    try:
+        for first in range(start, len(spans), _PAGE):
+            page = await job.read(
+                conversations.chunks, job.work.conversation_id, first, spans[first : first + _PAGE]
+            )
+            ahead.extend(asyncio.create_task(prepare(chunk)) for chunk in page)
+            while len(ahead) > (_AHEAD if first + _PAGE < len(spans) else 0):
+                yield await ahead.popleft()
+    finally:
+        await dismiss(ahead)
+
+
+async def _extract(job: Job, extractor: Model, chunk: Chunk) -> Extraction:
+    try:
+        replies = await together(
+            ask(job, "extractor", extractor, f, Facts) for f in strategies.excerpts(chunk)
+        )
+    except (Refusal, Invalid, Exhausted) as failure:
+        extraction = Extraction(chunk.position, None, str(failure), failure.usage)
+    else:
+        facts = dict.fromkeys(fact.strip() for reply, _ in replies for fact in reply.facts if fact.strip())
+        extraction = Extraction(
+            chunk.position, tuple(facts), None, sum((usage for _, usage in replies), Usage())
+        )
+    await job.save(extraction)
+    return extraction

@@ -1,0 +1,94 @@
+-- One exchange between a worker and the shared state of a lane (an endpoint, key and model).
+-- The worker reports how its calls ended and asks for permits. The reply is how many it gets, and
+-- the milliseconds after which to ask again. Times are Redis's own, in seconds.
+
+local CREDIT = 0.25 -- A lane that fell behind may catch up by this much, well inside any provider's burst.
+local MARGIN = 0.98 -- Of a known limit, for the difference between our clock and the provider's.
+local PERMIT = 8    -- A worker silent for this long holds no permits.
+
+local clock = redis.call('TIME')
+local now = clock[1] + clock[2] / 1e6
+local ask = cjson.decode(ARGV[1])
+local saved = redis.call('GET', KEYS[1])
+local s = saved and cjson.decode(saved) or {
+  next_request = 0, next_token = 0, hold = 0, cut = 0, streak = 0, seen = 0, window = 8, workers = {},
+}
+
+-- `accepted` since `since` measures the rate that the provider has lately let through.
+if now - s.seen > 3 then
+  s.since, s.accepted = now, 0
+elseif now - s.since > 10 and s.accepted > 20 then
+  s.since, s.accepted = (s.since + now) / 2, s.accepted / 2
+end
+s.seen = now
+
+local function least(a, b)
+  if a and b then return math.min(a, b) end
+  return a or b
+end
+
+s.rpm, s.tpm = ask.learned_rpm or s.rpm, ask.learned_tpm or s.tpm
+local rpm, tpm = least(ask.rpm, s.rpm), least(ask.tpm, s.tpm)
+
+-- Calls in flight start few, so that a wrong key or a limit is met by few, and widen with success.
+if ask.successes > 0 then
+  s.streak = 0
+  s.window = s.window + ask.successes * (s.congested and 1 / s.window or 3)
+  if s.rate then s.rate = s.rate + ask.successes * math.min(0.1, s.rate * 0.02) end
+end
+s.window = math.min(s.window, 100000)
+if ask.timeouts > 0 and now - (s.congested or 0) > 5 then
+  s.window, s.congested = math.max(2, math.min(s.window, ask.concurrency) / 2), now
+elseif s.congested and now - s.congested > 60 then
+  s.congested = nil
+end
+
+-- Settle tokens on reported usage. Unused output comes back too, until a 429 shows that it counts.
+if tpm then
+  local change = ask.input_error - (s.output_counts and 0 or ask.unused_output)
+  s.next_token = s.next_token + change * 60 / tpm
+end
+
+s.accepted = math.max(0, s.accepted - #ask.throttles)
+for _, throttle in ipairs(ask.throttles) do
+  if now - throttle.age > s.cut then -- Calls sent before the last cut say nothing new.
+    -- The provider's bucket was empty at the last 429 and is now, so what passed between is its rate.
+    local measured = s.accepted / math.max(now - s.since, 0.05)
+    if tpm and not throttle.of_requests and not s.output_counts then
+      s.output_counts = true
+    else
+      s.rate = math.max(measured * 0.9, math.min(s.rate or 0, measured * 4) * 0.5, (s.rate or 2) * 0.1, 1 / 60)
+    end
+    s.cut, s.since, s.accepted, s.streak = now, now, 0, s.streak + 1
+  end
+  s.hold = math.max(s.hold, now + (throttle.wait or math.min(30, 0.125 * 2 ^ s.streak)))
+  s.next_request, s.next_token = math.max(s.next_request, s.hold), math.max(s.next_token, s.hold)
+end
+
+local held, askers = ask.held, 1
+s.workers[ask.worker] = nil
+for name, other in pairs(s.workers) do
+  if now - other.seen > PERMIT then
+    s.workers[name] = nil
+  else
+    held, askers = held + other.held, askers + (other.waiting and 1 or 0)
+  end
+end
+local window = math.floor(math.min(ask.concurrency, s.window))
+local free = math.min(window - held, math.ceil(window / askers) - ask.held)
+
+local rate = least(rpm and rpm / 60 * MARGIN, s.rate)
+local granted, wait = 0, 0
+for _, tokens in ipairs(ask.wants) do
+  wait = math.max(s.hold, s.next_request, s.next_token) - now
+  if wait <= 0 and granted >= free then wait = 0.05 end
+  if wait > 0 then break end
+  if rate then s.next_request = math.max(s.next_request, now - CREDIT) + 1 / rate end
+  if tpm then s.next_token = math.max(s.next_token, now - CREDIT) + tokens * 60 / (tpm * MARGIN) end
+  granted = granted + 1
+end
+s.accepted = s.accepted + granted
+s.workers[ask.worker] = { held = ask.held + granted, waiting = granted < #ask.wants, seen = now }
+
+redis.call('SET', KEYS[1], cjson.encode(s), 'EX', 300 + math.ceil(math.max(0, s.hold - now)))
+return { granted, math.ceil(math.max(0, wait) * 1000) }

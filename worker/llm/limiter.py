@@ -1,0 +1,146 @@
+"""One limiter for all workers. The shared state is in Redis, and `limiter.lua` holds its rules.
+
+A process queues its own callers and has one task a lane talk to Redis for all of them, so a thousand
+waiting calls cost no more than one.
+"""
+
+import asyncio
+import contextlib
+import json
+import logging
+import random
+import time
+from collections import deque
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field
+from importlib.resources import files
+from itertools import islice, zip_longest
+from typing import Any
+
+from redis import RedisError
+from redis.asyncio import Redis
+from redis.commands.core import AsyncScript
+
+from models.settings import digest
+from models.sweep_file import Access
+from worker.faults import Throttled, Transient
+
+DEFAULT_CONCURRENCY = 256
+_ASKED_AT_ONCE = 64
+log = logging.getLogger(__name__)
+
+
+@dataclass(slots=True)
+class Permit:
+    """The right to send one call. Its holder notes what the reply said, then releases it."""
+
+    lane: "Lane"
+    access: Access
+    input_tokens: int
+    output_cap: int
+    granted: asyncio.Future[float]
+    headers: Mapping[str, str] = field(default_factory=dict)
+    used: tuple[int, int] | None = None
+
+
+def _no_news() -> dict[str, Any]:
+    return {"successes": 0, "timeouts": 0, "input_error": 0, "unused_output": 0, "throttles": []}
+
+
+class Lane:
+    def __init__(self, script: AsyncScript, key: str, worker: str) -> None:
+        self._script, self._key, self._worker = script, key, worker
+        self._lines: dict[Hashable, deque[Permit]] = {}
+        self._held = 0
+        self._access = Access()
+        self._news = _no_news()
+        self._stirred = asyncio.Event()
+        self._broker: asyncio.Task[None] | None = None
+
+    async def acquire(
+        self, line: Hashable, access: Access, input_tokens: int = 0, output_cap: int = 0
+    ) -> Permit:
+        """Waits for a turn. Lines take turns, so a long one does not hold up a short one."""
+        permit = Permit(self, access, input_tokens, output_cap, asyncio.get_running_loop().create_future())
+        self._lines.setdefault(line, deque()).append(permit)
+        self._stir()
+        try:
+            await permit.granted
+        except asyncio.CancelledError as error:
+            if not permit.granted.cancelled():
+                self.release(permit, error)
+            raise
+        return permit
+
+    def release(self, permit: Permit, fault: BaseException | None) -> None:
+        news = self._news
+        self._held -= 1
+        for name, kind in (("learned_rpm", "requests"), ("learned_tpm", "tokens")):
+            if (limit := permit.headers.get(f"x-ratelimit-limit-{kind}", "")).isdecimal() and int(limit):
+                news[name] = int(limit)
+        if permit.used:
+            news["input_error"] += permit.used[0] - permit.input_tokens
+            news["unused_output"] += permit.output_cap - permit.used[1]
+        if isinstance(fault, Throttled):
+            throttle = {"age": time.monotonic() - permit.granted.result(), "of_requests": fault.of_requests}
+            news["throttles"].append(throttle if fault.wait is None else throttle | {"wait": fault.wait})
+        news["successes"] += fault is None or permit.used is not None
+        news["timeouts"] += isinstance(fault, Transient) and fault.timeout
+        self._stir()
+
+    def _stir(self) -> None:
+        self._stirred.set()
+        if self._broker is None or self._broker.done():
+            self._broker = asyncio.create_task(self._serve())
+
+    async def _serve(self) -> None:
+        while self._stirred.is_set() or self._lines or self._held:
+            self._stirred.clear()
+            try:
+                wait = await self._exchange()
+            except (RedisError, OSError) as error:
+                log.warning("Calls are waiting for Redis: %s", error)
+                await asyncio.sleep(1)
+                continue
+            # The jitter keeps workers that were told to wait from all coming back at one instant.
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(min(1, wait * random.uniform(1, 1.2)) if self._lines else 1):
+                    await self._stirred.wait()
+
+    async def _exchange(self) -> float:
+        turns = zip_longest(*(islice(line, _ASKED_AT_ONCE) for line in self._lines.values()))
+        wanting = [p for turn in turns for p in turn if p and not p.granted.done()][:_ASKED_AT_ONCE]
+        news, self._news = self._news, _no_news()
+        ask = news | {"worker": self._worker, "held": self._held, "concurrency": DEFAULT_CONCURRENCY}
+        ask["wants"] = [permit.input_tokens + permit.output_cap for permit in wanting]
+        accesses = [line[0].access for line in self._lines.values()] or [self._access]
+        self._access = accesses[0]
+        for kind in ("rpm", "tpm", "concurrency"):
+            if limits := [limit for access in accesses if (limit := getattr(access, kind))]:
+                ask[kind] = min(limits)
+        granted, wait_ms = await self._script([self._key], [json.dumps(ask)])
+        for permit in wanting[:granted]:
+            if not permit.granted.done():
+                self._held += 1
+                permit.granted.set_result(time.monotonic())
+        for name, line in list(self._lines.items()):
+            if line[0].granted.done():  # Served, so it goes to the back.
+                del self._lines[name]
+                while line and line[0].granted.done():
+                    line.popleft()
+                if line:
+                    self._lines[name] = line
+        return float(wait_ms) / 1000
+
+
+class Limiter:
+    def __init__(self, redis: Redis, worker: str) -> None:
+        self._script = redis.register_script(files(__package__).joinpath("limiter.lua").read_text())
+        self._worker = worker
+        self._lanes: dict[tuple[str | None, ...], Lane] = {}
+
+    def lane(self, endpoint: str, key: str | None, model: str | None) -> Lane:
+        name = (endpoint, key, model)
+        if name not in self._lanes:
+            self._lanes[name] = Lane(self._script, f"memsweep:lane:{digest(name)}", self._worker)
+        return self._lanes[name]

@@ -1,0 +1,55 @@
+"""Memories in Postgres, searched by BM25 within a scope."""
+
+import asyncio
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from typing import TYPE_CHECKING, ClassVar
+
+from models.memory import Draft, Hit, Listing, Memory
+from models.settings import BackendSettings
+from models.store import builtin as store
+from worker.memory.backend import Traits
+
+if TYPE_CHECKING:
+    from worker.services import Services
+
+
+class Builtin:
+    traits: ClassVar[Traits] = Traits(outside=False, native=False, safe_retries=True, chunks_per_write=32)
+
+    def __init__(self, settings: BackendSettings, services: "Services") -> None:
+        self._run, self._indexes = services.database.run, services.search_indexes
+        self._keys: list[store.Key] = []
+
+    async def add(self, scope: str, drafts: Sequence[Draft]) -> list[Memory]:
+        await self._run(store.add, scope, drafts)
+        return [Memory.of(draft, store.memory_id((draft.chunk, draft.index)), draft.text) for draft in drafts]
+
+    async def listing(self, scope: str) -> Listing | None:
+        return Listing(tuple([memory async for page in self._pages(scope) for memory in page]), complete=True)
+
+    @asynccontextmanager
+    async def searchable(self, scope: str) -> AsyncIterator[None]:
+        from worker.memory.bm25 import Index
+
+        async with self._indexes:
+            self._index, self._keys = Index(), []
+            try:
+                async for page in self._pages(scope):
+                    self._keys += [(memory.chunk or 0, memory.index) for memory in page]
+                    await asyncio.to_thread(self._index.add, [memory.text for memory in page])
+                await asyncio.to_thread(self._index.build)
+                yield
+            finally:
+                del self._index
+
+    async def search(self, scope: str, query: str, top_k: int) -> list[Hit]:
+        ranked = [(self._keys[document], score) for document, score in self._index.search(query, top_k)]
+        found = await self._run(store.fetch, scope, [key for key, _ in ranked])
+        return [Hit(found[key], score) for key, score in ranked]
+
+    async def _pages(self, scope: str) -> AsyncIterator[list[Memory]]:
+        after = (-1, -1)
+        while page := await self._run(store.page, scope, after):
+            yield page
+            after = (page[-1].chunk or 0, page[-1].index)

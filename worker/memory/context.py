@@ -1,0 +1,60 @@
+"""From search results to what the answerer is shown. The limits hold whatever the backend did."""
+
+from collections import Counter
+from collections.abc import Sequence
+from datetime import datetime
+
+from models.benchmark import Question
+from models.memory import Cut, Hit, Kind, Memory, estimate_tokens
+from models.results import Retrieved
+from models.settings import AnswerSettings
+from worker.memory.strategies import show_date
+
+_SPARE = 4
+
+
+def depth(settings: AnswerSettings) -> int:
+    """How many hits to ask for. Where a kind is capped, spare ones let the other kind fill its room."""
+    return settings.top_k * (_SPARE if settings.max_share else 1)
+
+
+def select(hits: Sequence[Hit], settings: AnswerSettings) -> tuple[Retrieved, ...]:
+    """Marks each hit with the limit that cuts it. One too large to fit does not shut out those after it."""
+    budget = settings.context_tokens
+    shares: dict[Kind | None, float] = {kind: share for kind, share in settings.max_share.items()}
+    used: Counter[Kind | None] = Counter()
+    marked, places, tokens_used = [], 0, 0
+    for hit in hits:
+        kind, tokens = hit.memory.kind, estimate_tokens(hit.memory.text)
+        weight = tokens if budget else 1  # A share is of the token budget, or else of the places.
+        cut: Cut | None = None
+        if places >= settings.top_k:
+            cut = "top_k"
+        elif settings.min_score is not None and hit.score is not None and hit.score < settings.min_score:
+            cut = "min_score"
+        elif kind in shares and used[kind] + weight > shares[kind] * (budget or settings.top_k):
+            cut = "max_share"
+        elif budget and tokens_used + tokens > budget:
+            cut = "context_tokens"
+        else:
+            used[kind] += weight
+            tokens_used += tokens
+        places += cut != "max_share"
+        marked.append(Retrieved(hit.memory.ref, hit.score, cut, kind, tokens, hit.memory.sources))
+    return tuple(marked)
+
+
+def fields(question: Question, memories: Sequence[Memory]) -> dict[str, str]:
+    """The answerer's prompt fields. Of the question, only its text and date go in."""
+    dated = all(memory.time for memory in memories)
+
+    def order(memory: Memory) -> tuple[datetime, bool, int, int]:
+        time = memory.time if dated and memory.time else datetime.min
+        return time, memory.chunk is None, memory.chunk or 0, memory.index
+
+    lines = [(f"[{show_date(m.time)}] " if m.time else "") + m.text for m in sorted(memories, key=order)]
+    return {
+        "memories": "\n\n".join(lines) or "(none)",
+        "question": question.text,
+        "date": show_date(question.asked_at),
+    }

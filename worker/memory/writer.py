@@ -1,0 +1,78 @@
+"""Writing to a scope exactly once, though the backend is beyond the fence: intend, write, confirm."""
+
+import asyncio
+from collections.abc import Sequence
+
+from models.memory import Draft, Memory
+from models.store import scopes
+from models.store.scopes import Scope
+from worker.faults import Fault, Transient
+from worker.job import Job
+from worker.memory.gateway import Gateway, timed
+
+_LOOKS = 3
+
+
+class Unconfirmed(Exception):
+    """A write may have taken effect, or may yet. The scope cannot be trusted."""
+
+
+class Writer:
+    def __init__(self, job: Job, gateway: Gateway, scope: Scope) -> None:
+        self._job, self._gateway, self._scope = job, gateway, scope.name
+        self._backend = gateway.backend
+        self._doubt: Transient | None = None
+        if scope.intended > scope.written:
+            self._doubt = Transient("its worker stopped during a write", "unknown")
+
+    async def write(self, drafts: Sequence[Draft], chunks: int) -> None:
+        """Brings the scope up to `chunks` chunks."""
+        if drafts:
+            await self._gateway.call(lambda: self._attempt(drafts, chunks))
+        else:
+            await self._job.write(scopes.confirm, self._scope, chunks, [], 0)
+
+    async def _attempt(self, drafts: Sequence[Draft], chunks: int) -> None:
+        job, scope, careful = self._job, self._scope, not self._backend.traits.safe_retries
+        if self._doubt and (found := await self._find(drafts, self._doubt)):
+            self._doubt = None
+            return await job.write(scopes.confirm, scope, chunks, found, 0)
+        self._doubt = None
+        if careful:
+            await job.write(scopes.intend, scope, chunks)
+        try:
+            written, latency_ms = await timed(self._backend.add(scope, drafts))
+        except Fault as fault:
+            if careful and isinstance(fault, Transient) and fault.fate != "unsent":
+                self._doubt = fault
+            elif careful:
+                await job.write(scopes.withdraw, scope)
+            raise
+        return await job.write(scopes.confirm, scope, chunks, written, latency_ms)
+
+    async def _find(self, drafts: Sequence[Draft], doubt: Transient) -> list[Memory]:
+        """The memories of the write in doubt. None at all only if it has ended and left no trace."""
+        known = await self._job.read(scopes.refs, self._scope)
+        native, earlier = drafts[0].kind == "native", None
+        for _ in range(_LOOKS):
+            if (listing := await self._backend.listing(self._scope)) is None:
+                break
+            found = [memory for memory in listing.memories if memory.chunk == drafts[0].chunk]
+            if doubt.fate == "ended":
+                accounted = all(
+                    memory.chunk is not None or memory.ref in known for memory in listing.memories
+                )
+                if listing.complete and accounted and not found:
+                    return []
+                break  # What a write that ended in an error left behind may be a part of it.
+            # A native write makes any number of memories, so it is whole once it stops growing.
+            if found and (found == earlier and listing.complete if native else len(found) == len(drafts)):
+                return [_traced(memory, drafts) for memory in found]
+            earlier = found
+            await asyncio.sleep(0.5)
+        raise Unconfirmed(str(doubt))
+
+
+def _traced(memory: Memory, drafts: Sequence[Draft]) -> Memory:
+    draft = next((draft for draft in drafts if memory.text.endswith(draft.text)), drafts[0])
+    return Memory.of(draft, memory.id, memory.text)

@@ -1,0 +1,97 @@
+"""A worker process: Celery's threads take messages, and hand each shard to the one event loop."""
+
+import asyncio
+import contextlib
+import gc
+import logging
+import os
+import secrets
+import socket
+import threading
+from collections.abc import Coroutine, Sequence
+from concurrent.futures import Future, wait
+from datetime import timedelta
+from typing import Any, TypeVar
+
+from celery import Task, signals
+from redis.asyncio import Redis
+from sqlalchemy import Engine
+
+from models.store import dispatch
+from models.store.dispatch import Pool
+from worker import app as celery_app
+from worker.database import Database, bound_transactions
+from worker.job import Job
+from worker.reconciler import Reconciler
+from worker.runtime import STAGES, Runtime, ShardFailed, progress
+from worker.services import Services
+
+R = TypeVar("R")
+# The reconciler has threads of its own, so that no amount of work can make a lease run out.
+_WORK_THREADS, _RECONCILER_THREADS = 4, 2
+CONNECTIONS = _WORK_THREADS + _RECONCILER_THREADS
+
+
+def serve(engine: Engine, redis_url: str, pools: Sequence[Pool], slots: int, lease: timedelta) -> None:
+    """Works until SIGTERM or SIGINT, then hands its shards back."""
+    _set_up_logging()
+    name = f"{os.getpid()}-{secrets.token_hex(2)}@{socket.gethostname()}"
+    bound_transactions(engine, lease.total_seconds() / 2)
+    app, loop = celery_app.create(redis_url), asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, name="loop", daemon=True).start()
+
+    def on_loop(work: Coroutine[Any, Any, R]) -> Future[R]:
+        return asyncio.run_coroutine_threadsafe(work, loop)
+
+    async def make_services() -> Services:
+        return Services(Database(engine, _WORK_THREADS), redis, name)
+
+    redis = Redis.from_url(redis_url, socket_timeout=5, socket_connect_timeout=5)
+    services = on_loop(make_services()).result()
+    runtime = Runtime(services, name, lease)
+    reconciler = Reconciler(runtime, Database(engine, _RECONCILER_THREADS), app, redis, pools, slots)
+
+    def work_on(task: Task, shard_id: int) -> str:
+        jobs: list[Job] = []
+        outcome, shown = on_loop(runtime.execute(shard_id, jobs.append)), ""
+        while not wait([outcome], timeout=1).done:
+            if jobs and shown != (shown := progress(jobs[0])):
+                _show(task, shown)
+        return outcome.result()
+
+    for stage in STAGES:
+        app.task(name=stage, bind=True, throws=(ShardFailed,))(work_on)
+    reconciling: list[Future[None]] = []
+    signals.setup_logging.connect(lambda **_: None, weak=False)
+    signals.worker_ready.connect(lambda **_: reconciling.append(on_loop(reconciler.run())), weak=False)
+    signals.worker_shutting_down.connect(lambda **_: on_loop(runtime.close()), weak=False)
+    worker = app.Worker(
+        hostname=name,
+        pool="threads",
+        concurrency=slots * len(pools),
+        queues=[pool.address for pool in pools],
+        without_mingle=True,
+        without_gossip=True,
+        quiet=True,
+    )
+    gc.freeze()  # The libraries' objects are here to stay; no collection need walk them again.
+    worker.start()
+    for running in reconciling:
+        running.cancel()
+    with contextlib.suppress(TimeoutError):
+        on_loop(services.database.run(dispatch.retire, name)).result(timeout=2)
+    on_loop(services.close()).result()
+
+
+def _show(task: Task, text: str) -> None:
+    # The name and label go along for a Flower that started after the task did.
+    with contextlib.suppress(Exception):  # Progress is not worth failing for while Redis is away.
+        task.send_event("task-progress", retry=False, result=text, name=task.name, args=task.request.argsrepr)
+
+
+def _set_up_logging() -> None:
+    os.environ.setdefault("C_FORCE_ROOT", "1")  # Celery's fear of root is of pickle, which is not accepted.
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.WARNING, force=True)
+    logging.getLogger("worker").setLevel(logging.INFO)
+    logging.captureWarnings(True)
+    logging.getLogger("py.warnings").addFilter(lambda record: "superuser" not in record.getMessage())

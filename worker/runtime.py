@@ -1,0 +1,102 @@
+"""A shard's life in a worker: claim it, run its stage, and record how it ended."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Coroutine
+from datetime import timedelta
+from typing import Any
+
+from sqlalchemy import Connection
+
+from models.store import dispatch, outputs, shards, sweeps
+from models.store.shards import Lease, LeaseLost
+from worker.answer import answer
+from worker.faults import Blocked, Failure, Outage
+from worker.ingest import ingest
+from worker.job import Job, Paused, dismiss
+from worker.judge import judge
+from worker.services import Services
+
+STAGES: dict[str, Callable[[Job], Coroutine[Any, Any, None]]] = {
+    "ingest": ingest,
+    "answer": answer,
+    "judge": judge,
+}
+_GRACE = 3  # Seconds that calls in flight get when the worker is told to stop.
+log = logging.getLogger(__name__)
+
+
+class ShardFailed(Exception):
+    """How Celery, and so Flower, learns of a failure that is already in Postgres."""
+
+
+class Runtime:
+    def __init__(self, services: Services, name: str, lease: timedelta) -> None:
+        self.name, self.lease = name, lease
+        self.jobs: dict[Lease, Job] = {}
+        self.slot_freed = asyncio.Event()
+        self.closing = False
+        self._services = services
+
+    async def execute(self, shard_id: int, started: Callable[[Job], None]) -> str:
+        """Returns a line for Flower."""
+        work = None if self.closing else await self._services.database.run(self._claim, shard_id)
+        if work is None:
+            return "nothing to do: the shard is not ready"
+        job = self.jobs[work.lease] = Job(self._services, work)
+        started(job)
+        job.task = asyncio.create_task(STAGES[work.stage](job))
+        if self.closing:
+            job.stop()
+        try:
+            await asyncio.wait([job.task])
+            job.stopping = True
+            await asyncio.gather(*job.in_flight, return_exceptions=True)
+            fault = Paused() if job.task.cancelled() else job.task.exception()
+            summary, cause = await self._services.database.run(self._conclude, job, fault)
+        finally:
+            del self.jobs[work.lease]
+            self.slot_freed.set()
+        label = dispatch.label(work.run.name, work.conversation, work.stage)
+        log.log(logging.ERROR if cause else logging.INFO, "%s: %s", label, cause or summary)
+        if cause:
+            raise ShardFailed(cause)
+        return summary
+
+    async def close(self) -> None:
+        """Hands every shard back."""
+        self.closing = True
+        for job in self.jobs.values():
+            job.stop()
+        await asyncio.sleep(0)
+        if in_flight := [call for job in self.jobs.values() for call in job.in_flight]:
+            await asyncio.wait(in_flight, timeout=_GRACE)
+            await dismiss(in_flight)
+
+    def _claim(self, db: Connection, shard_id: int) -> outputs.Assignment | None:
+        lease = shards.claim(db, shard_id, self.name, self.lease)
+        return None if lease is None else outputs.assignment(db, lease)
+
+    def _conclude(self, db: Connection, job: Job, fault: BaseException | None) -> tuple[str, str | None]:
+        lease = job.work.lease
+        shards.lock(db)
+        if not shards.renew(db, {lease: job.done}, self.lease):
+            return "stopped: the shard was cancelled, or has another owner", None
+        if isinstance(fault, Outage):
+            return f"put off: {fault}", shards.defer(db, lease, str(fault))
+        if isinstance(fault, Blocked | Paused | LeaseLost):
+            shards.hand_back(db, lease)
+            if isinstance(fault, Blocked):
+                sweeps.pause(db, job.work.sweep_id, str(fault))
+            return f"handed back at {progress(job)}", None
+        cause = None if fault is None else str(fault)
+        if fault is not None and not isinstance(fault, Failure):
+            log.error("Unexpected error", exc_info=fault)
+            cause = f"unexpected {type(fault).__name__}: {str(fault).partition(chr(10))[0][:200]}"
+        shards.finish(db, lease, cause)
+        return progress(job), cause
+
+
+def progress(job: Job) -> str:
+    unit = {"ingest": "chunks", "answer": "questions", "judge": "rubric items"}[job.work.stage]
+    return f"{job.done}/{job.work.total} {unit}"

@@ -1,0 +1,74 @@
+"""What the shards of one process share. It lives on the event loop."""
+
+import asyncio
+from collections.abc import AsyncIterator, Hashable
+from contextlib import asynccontextmanager
+from weakref import WeakValueDictionary
+
+import aiohttp
+from redis.asyncio import Redis
+
+from models.settings import Model
+from models.store import ledger, outputs
+from worker.database import Batch, Database
+from worker.faults import api_key
+from worker.llm.client import Endpoint, http_client
+from worker.llm.limiter import Lane, Limiter
+
+_PROMPT_TOKENS_IN_HAND = 4_000_000
+
+
+class Allowance:
+    """A semaphore whose holders differ in weight. One that outweighs it all goes through alone."""
+
+    def __init__(self, size: int) -> None:
+        self._size = self._free = size
+        self._turn, self._freed = asyncio.Lock(), asyncio.Event()
+
+    @asynccontextmanager
+    async def take(self, weight: int) -> AsyncIterator[None]:
+        weight = min(weight, self._size)
+        async with self._turn:
+            while self._free < weight:
+                self._freed.clear()
+                await self._freed.wait()
+            self._free -= weight
+        try:
+            yield
+        finally:
+            self._free += weight
+            self._freed.set()
+
+
+class Services:
+    def __init__(self, database: Database, redis: Redis, worker: str) -> None:
+        self.database = database
+        self.limiter = Limiter(redis, worker)
+        self.claim = Batch(database, ledger.claim)
+        self.admit = Batch(database, ledger.admit)
+        self.settle = Batch(database, ledger.settle)
+        self.commit = Batch(database, outputs.commit)
+        self.http = aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=4))
+        self.search_indexes = asyncio.Semaphore(2)  # One of a 10M conversation takes over 100 MB to build.
+        self._model_http = http_client()
+        self._endpoints: dict[Hashable, Endpoint] = {}
+        self._locks: WeakValueDictionary[Hashable, asyncio.Lock] = WeakValueDictionary()
+        self._prompts: WeakValueDictionary[int, Allowance] = WeakValueDictionary()
+
+    def endpoint(self, who: str, model: Model) -> tuple[Endpoint, Lane]:
+        assert model.base_url is not None
+        name = (model.base_url, key := api_key(model.access, who), model.name)
+        if name not in self._endpoints:
+            self._endpoints[name] = Endpoint(self._model_http, model.base_url, key)
+        return self._endpoints[name], self.limiter.lane(*name)
+
+    def lock(self, *name: Hashable) -> asyncio.Lock:
+        return self._locks.setdefault(name, asyncio.Lock())
+
+    def prompts(self, sweep_id: int) -> Allowance:
+        """Bounds the memory that a sweep's rendered prompts take while they wait for their turn."""
+        return self._prompts.setdefault(sweep_id, Allowance(_PROMPT_TOKENS_IN_HAND))
+
+    async def close(self) -> None:
+        await self.http.close()
+        await self._model_http.aclose()
