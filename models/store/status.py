@@ -116,5 +116,6 @@ def shard_ids(
         used = select(func.unnest(array([parts.c.ingest_id, parts.c.answer_id, parts.c.judge_id]))).join(runs)
         query = query.where(shards.c.id.in_(used.where(runs.c.sweep_id == sweep_id, runs.c.arm == arm)))
     if conversation:
-        query = query.join(outputs).join(conversations).where(conversations.c.key == conversation)
+        query = query.join_from(shards, outputs).join_from(outputs, conversations)
+        query = query.where(conversations.c.key == conversation)
     return list(db.scalars(query))
