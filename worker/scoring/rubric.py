@@ -9,6 +9,8 @@ from pydantic import BaseModel, BeforeValidator, Field
 from models.results import PASS_MARK, Score, Verdict
 
 GRADES = (0, 0.5, 1)
+# The line ends that JSON leaves as they are.
+_LINE_ENDS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
 
 
 def _number(value: object) -> object:
@@ -24,7 +26,8 @@ class Grade(BaseModel):
 
 def fields(question: str, item: str, answer: str) -> dict[str, str]:
     # As a JSON string, an answer can neither end its own quotation nor start a line of the prompt.
-    return {"question": question, "item": item, "answer": json.dumps(answer, ensure_ascii=False)}
+    quoted = json.dumps(answer, ensure_ascii=False).translate(_LINE_ENDS)
+    return {"question": question, "item": item, "answer": quoted}
 
 
 def score(verdicts: Sequence[Verdict]) -> Score | None:
