@@ -1,5 +1,6 @@
 """The sweep file's schema: what a user may write. `models.settings` holds what a run keeps of it."""
 
+import unicodedata
 from pathlib import Path
 from typing import Annotated, Literal
 from urllib.parse import urlsplit
@@ -20,6 +21,7 @@ from models.benchmark import Unit
 
 
 def _name(value: str) -> str:
+    value = unicodedata.normalize("NFC", value)
     if not (value[:1].isalnum() and all(letter.isalnum() or letter in "._-" for letter in value)):
         raise ValueError(
             "a name starts with a letter or digit and holds only letters, digits, '.', '_' and '-'"
@@ -39,6 +41,12 @@ def _url(value: str) -> str:
 def _variable(value: str) -> str:
     if not value.isidentifier():
         raise ValueError("give the name of an environment variable, not the key itself")
+    return value
+
+
+def _quoted(value: object) -> object:
+    if isinstance(value, float):
+        raise ValueError("put it in quotes, since as numbers 1.10 and 1.1 are the same")
     return value
 
 
@@ -101,7 +109,7 @@ class RoleSection(Access):
 class ArmSection(Access):
     backend: str = "builtin"
     url: Url | None = None
-    version: str | None = None
+    version: Annotated[str | None, BeforeValidator(_quoted)] = None
     strategy: Strategy = "raw"
     unit: Unit = "pair"
     top_k: PositiveInt = 100

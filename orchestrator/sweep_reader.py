@@ -17,10 +17,13 @@ from models.sweep_file import SweepFile
 
 def read(path: Path, overrides: Sequence[str] = ()) -> SweepFile:
     """Paths come back absolute: the file's are relative to the file, an override's to the working folder."""
+    text = read_text(path, "sweep file")
     try:
-        document = tomllib.loads(read_text(path, "sweep file"))
+        document = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
         hint = " Put a Windows path in single quotes." if "\\" in str(error) or "hex" in str(error) else ""
+        if any(mark in text for mark in "\u00a0\u2018\u2019\u201c\u201d"):
+            hint += " It has non-breaking spaces or curly quotes; retype them as plain ones."
         raise BadInput(f"{path} is not valid TOML: {error}.{hint}") from None
     _anchor(document, path.parent)
     for override in anchored(overrides):
@@ -53,7 +56,9 @@ def anchored(overrides: Sequence[str]) -> list[str]:
         key, equals, value = (part.strip() for part in override.partition("="))
         if not (key and equals):
             raise BadInput(f"--set takes KEY=VALUE, such as benchmark.tiers=1M, and got {key!r}.")
-        fixed.append(f"{key}={_absolute(Path(), str(_value(value)))}" if _is_path(key) else f"{key}={value}")
+        fixed.append(
+            f"{key}={_absolute(Path(), str(_value(key, value)))}" if _is_path(key) else f"{key}={value}"
+        )
     return fixed
 
 
@@ -74,11 +79,13 @@ def _anchor(table: dict[str, Any], folder: Path, prefix: str = "") -> None:
             table[key] = _absolute(folder, value)
 
 
-def _value(text: str) -> Any:
+def _value(key: str, text: str) -> Any:
+    """A bare value stays as typed, for the schema to convert: as a number, the version 1.10 would be 1.1."""
     try:
-        return tomllib.loads(f"value = {text}")["value"]
+        value = tomllib.loads(f"value = {text}")["value"]
     except tomllib.TOMLDecodeError:
         return text
+    return value if isinstance(value, str | list | dict) or ".params." in key else text
 
 
 def _override(document: dict[str, Any], override: str) -> None:
@@ -88,7 +95,7 @@ def _override(document: dict[str, Any], override: str) -> None:
         document = document.setdefault(name, {})
         if not isinstance(document, dict):
             raise BadInput(f"--set {key}: {name} is a value, and has no keys under it.")
-    document[last] = _value(text)
+    document[last] = _value(key, text)
 
 
 def _explain(error: ErrorDetails) -> str:
