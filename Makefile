@@ -2,13 +2,19 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: demo test lint
+.PHONY: bench demo test faults lint
 
 demo: $(READY)  ## A small sweep through the real stack. Needs no key.
 	$(BIN)/memsweep demo
 
 test: $(READY)
 	$(BIN)/pytest -n 3 --dist worksteal
+
+faults: $(READY)  ## The long form of the fault suite: 50 seeded schedules on real processes.
+	MEMSWEEP_FAULT_SCHEDULES=50 $(BIN)/pytest tests/faults
+
+bench: $(READY)  ## About eight minutes, on a machine that is otherwise idle. ONLY=overhead runs one part.
+	$(BIN)/python -m tests.performance.bench $(ONLY)
 
 lint: $(READY)
 	$(BIN)/ruff check .

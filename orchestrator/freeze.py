@@ -56,8 +56,8 @@ def require_keys(frozen: Mapping[str, RunSettings]) -> None:
         for who, access in accesses(settings):
             if access.api_key_env and not os.environ.get(access.api_key_env, "").strip():
                 raise BadInput(
-                    f"{access.api_key_env} is not set, and {who} needs it. Export it, or name another variable "
-                    "with api_key_env. If only your workers have the key, pass --keys-on-workers."
+                    f"{access.api_key_env} is not set, and {who} needs it. Export it, or name another "
+                    "in api_key_env. If only your workers have the key, pass --keys-on-workers."
                 )
 
 

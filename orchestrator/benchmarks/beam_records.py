@@ -35,8 +35,8 @@ def messages(chat: object, where: str) -> tuple[Message, ...]:
                     position=position,
                     source_id="" if source_id is None else _id(source_id),
                     session=session,
-                    role=_text(record.get("role"), f"the role of {what}", where),
-                    content=_text(record.get("content"), f"the content of {what}", where, may_be_blank=True),
+                    role=_text(record.get("role"), f"the role of {what}"),
+                    content=_text(record.get("content"), f"the content of {what}", may_be_blank=True),
                     time=time or session_time,
                 )
             )
@@ -90,7 +90,7 @@ def _sessions(chat: object) -> Iterator[tuple[object, list[dict[str, Any]]]]:
 def _question(record: object, key: str, category: str, positions: Mapping[str, list[int]]) -> Question:
     if not isinstance(record, dict):
         raise Malformed(f"{key} must be an object")
-    text = _text(record.get("question"), f"the question of {key}", key)
+    text = _text(record.get("question"), f"the question of {key}")
     items = record.get("rubric")
     items = _list([items] if isinstance(items, str) else items, f"the rubric of {key}")
     if not items:
@@ -105,7 +105,7 @@ def _question(record: object, key: str, category: str, positions: Mapping[str, l
         key=key,
         text=text,
         category=category,
-        rubric=tuple(_text(item, f"a rubric item of {key}", key) for item in items),
+        rubric=tuple(_text(item, f"a rubric item of {key}") for item in items),
         reference=_reference(record, key),
         evidence=tuple(sorted(tuple(positions[each]) for each in cited if each in positions)),
         labels=labels,
@@ -116,7 +116,7 @@ def _reference(record: Mapping[str, object], key: str) -> str | None:
     for name in _REFERENCES:
         if (value := record.get(name)) not in (None, ""):
             text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
-            return _text(text, f"the {name} of {key}", key, may_be_blank=True)
+            return _text(text, f"the {name} of {key}", may_be_blank=True)
     return None
 
 
@@ -162,7 +162,7 @@ def _list(value: object, what: str) -> list[Any]:
     return list(value)
 
 
-def _text(value: object, what: str, where: str, *, may_be_blank: bool = False) -> str:
+def _text(value: object, what: str, *, may_be_blank: bool = False) -> str:
     if not isinstance(value, str) or not (may_be_blank or value.strip()):
         raise Malformed(f"{what} is missing or is not text")
     return value

@@ -17,7 +17,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 COMMANDS: dict[str, list[Callable[..., Any]]] = {
-    "Start": [start.demo, start.init],
+    "Start": [start.demo, start.init, start.doctor, start.plan],
     "Run": [run.run, run.submit],
     "Operate": [
         operate.worker,

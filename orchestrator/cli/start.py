@@ -7,8 +7,8 @@ from typing import Annotated
 import typer
 
 from models.errors import BadInput
-from orchestrator.cli.output import say
-from orchestrator.cli.run import run
+from orchestrator.cli.output import JsonFlag, emit, err, out, say
+from orchestrator.cli.run import File, Overrides, run
 
 _PRESETS = files("orchestrator") / "presets"
 
@@ -33,3 +33,50 @@ def init(file: Annotated[Path, typer.Argument(help="The file to write.")] = Path
     except OSError as error:
         raise BadInput(f"Cannot write {file}: {error.strerror}. Name another file.") from None
     say(f"Wrote {file}. Edit it, see its cost with `memsweep plan {file}`, then `memsweep run {file}`.")
+
+
+def doctor(
+    file: Annotated[Path | None, typer.Argument(help="Check this sweep file's endpoints too.")] = None,
+    overrides: Overrides = None,
+    json: JsonFlag = False,
+) -> None:
+    """Check the database, the broker, the workers, and each model and backend of a file."""
+    import asyncio
+    from dataclasses import asdict
+
+    from orchestrator import doctor, freeze, sweep_reader
+    from orchestrator.reports.text import literal
+
+    arms = freeze.arms(sweep_reader.read(file, overrides or ())) if file else {}
+    checks = list(doctor.servers())
+    if (reachable := all(check.ok for check in checks)) and arms:
+        checks += asyncio.run(doctor.endpoints(arms))
+    healthy = all(check.ok for check in checks)
+    if json:
+        emit({"ok": healthy, "checks": [asdict(check) for check in checks]})
+    for check in () if json else checks:
+        mark = literal("ok      ", "green") if check.ok else literal("FAILED  ", "red")
+        out.print(mark + literal(f"{check.name}: {' '.join(check.detail.splitlines())}"), soft_wrap=True)
+    if not healthy:
+        raise typer.Exit(1 if reachable else 2)
+
+
+def plan(file: File, overrides: Overrides = None, json: JsonFlag = False) -> None:
+    """Estimate a sweep's calls, tokens, cost and time. Nothing is spent or stored."""
+    from orchestrator import freeze, sweep_reader
+    from orchestrator.benchmarks import catalog
+    from orchestrator.estimate import estimate
+    from orchestrator.reports.plan import as_json, print_plan, total
+
+    sweep = sweep_reader.read(file, overrides or ())
+    planned = estimate(freeze.arms(sweep), catalog.load(sweep.benchmark), sweep.repeats)
+    if sweep.budget_usd is not None and (total(planned).cost_usd or 0) > sweep.budget_usd:
+        planned.warnings.append(
+            f"This costs more than budget_usd = {sweep.budget_usd:g}, so the sweep will pause."
+        )
+    if json:
+        emit(as_json(planned))
+    else:
+        print_plan(out, sweep.name, planned)
+    for warning in planned.warnings:
+        err.print(f"warning: {warning}", style="yellow")

@@ -13,7 +13,7 @@ from rich.text import Text
 
 from models.store.status import Spending, Status
 from orchestrator.reports.status import UNITS, advice, spent
-from orchestrator.reports.text import duration
+from orchestrator.reports.text import span
 
 _POLL = 0.25
 _LINE_EVERY = 10
@@ -53,7 +53,7 @@ def follow(console: Console, look: Look) -> tuple[Status, Spending]:
 
 
 def _time_left(history: deque[tuple[float, Status]]) -> dict[str, float]:
-    """Seconds for each stage that has been moving, at its recent rate."""
+    """Seconds for the earliest stage that is at work, at its recent rate."""
     left = {}
     now, status = history[-1]
     for name, stage in status.stages.items():
@@ -61,17 +61,19 @@ def _time_left(history: deque[tuple[float, Status]]) -> dict[str, float]:
         since = max(at for at, done in counts if done == counts[0][1])
         if counts[0][1] < stage.done < stage.total and now - since > 1:
             left[name] = (stage.total - stage.done) * (now - since) / (stage.done - counts[0][1])
+        if stage.shards["ready"] or stage.shards["running"]:
+            break  # Later stages are waiting on this one, so their rate so far says little.
     return left
 
 
 def _overall(left: dict[str, float]) -> str:
-    return f"At least {duration(max(left.values()) * 1000)} left." if left else ""
+    return " ".join(f"About {span(seconds)} left for {name}." for name, seconds in left.items())
 
 
 def _bars(status: Status, spending: Spending, left: dict[str, float]) -> RenderableType:
     grid = Table.grid(padding=(0, 2))
     for name, stage in status.stages.items():
         bar = ProgressBar(total=stage.total, completed=stage.done, width=26)
-        remaining = f"{duration(max(1, round(left[name])) * 1000)} left" if name in left else ""
+        remaining = f"{span(left[name])} left" if name in left else ""
         grid.add_row(name, bar, f"{stage.done:,}/{stage.total:,} {UNITS[name]}", remaining)
     return Group(grid, Text(spent(status, spending)), *advice(status))

@@ -84,3 +84,10 @@ def duration(milliseconds: float | None) -> str:
     if milliseconds >= 1000:
         return f"{milliseconds / 1000:,.1f} s"
     return f"{milliseconds:.{1 if milliseconds < 10 else 0}f} ms"
+
+
+def span(seconds: float) -> str:
+    """An estimate of time, no finer than it is known."""
+    if seconds < 90:
+        return f"{max(1, round(seconds))} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"

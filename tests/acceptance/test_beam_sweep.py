@@ -5,6 +5,7 @@ import shutil
 from collections import Counter
 
 import psutil
+import pytest
 
 from tests.fakes.memory_server import MemoryServer
 from tests.harness import roles, until
@@ -35,6 +36,9 @@ def test_three_arms_score_all_of_100k_on_two_workers_and_share_their_extractions
     assert ledger["calls"] == provider.count()
     assert ledger["input_tokens"] == sum(call.input_tokens for call in provider.calls)
     assert ledger["output_tokens"] == sum(call.output_tokens for call in provider.calls)
+    plan = alone("plan", file, "--json").json
+    assert plan["calls"] == pytest.approx(ledger["calls"], rel=0.05)
+    assert plan["input_tokens"] == pytest.approx(ledger["input_tokens"], rel=0.25)
     assert all(" · judge: " in worker.log.read_text() for worker in alone.processes)
 
 

@@ -1,0 +1,93 @@
+"""Checking each thing that a sweep depends on, with one cheap call."""
+
+import asyncio
+import secrets
+from collections.abc import Awaitable, Iterator, Mapping
+from dataclasses import dataclass
+
+from redis.asyncio import Redis
+
+from models.database import SCHEMA
+from models.errors import BadInput
+from models.settings import BackendSettings, Model, RunSettings
+from models.store import dispatch
+from orchestrator import stack
+from worker.database import Database
+from worker.faults import Adapted, Fault
+from worker.llm.client import Request
+from worker.memory.catalog import BACKENDS
+from worker.memory.gateway import timed
+from worker.services import Services
+
+_PATIENCE = 60
+
+
+@dataclass(frozen=True, slots=True)
+class Check:
+    name: str
+    ok: bool
+    detail: str
+
+
+def servers() -> Iterator[Check]:
+    try:
+        with stack.snapshot() as db:
+            pools = dispatch.capacity(db)
+        yield Check("database", True, f"schema {SCHEMA}")
+    except BadInput as error:
+        pools = None
+        yield Check("database", False, str(error))
+    try:
+        stack.broker()
+        yield Check("broker", True, "it answers")
+    except BadInput as error:
+        yield Check("broker", False, str(error))
+    if pools is not None:
+        slots = ", ".join(f"{pool.address} ({slots} slots)" for pool, slots in pools.items())
+        yield Check(
+            "workers", True, slots or "none; `memsweep run` starts its own, `submit` needs `memsweep worker`"
+        )
+
+
+async def endpoints(arms: Mapping[str, RunSettings]) -> list[Check]:
+    """With this environment's keys, which are the workers' only if they run here."""
+    services = Services(Database(stack.database(), 1), Redis.from_url(stack.urls().redis), "doctor")
+    models = {
+        (model.base_url, model.name, model.access.api_key_env): (f"{role} {model.name}", model)
+        for settings in arms.values()
+        for role, model in settings.models.items()
+        if not model.is_baseline
+    }
+    backends = {backend.url: backend for arm in arms.values() if (backend := arm.ingest.backend).url}
+    try:
+        return await asyncio.gather(
+            *(_check(who, _ask(services, who, model)) for who, model in models.values()),
+            *(_check(f"backend {url}", _search(services, backend)) for url, backend in backends.items()),
+        )
+    finally:
+        await services.close()
+
+
+async def _check(name: str, call: Awaitable[object]) -> Check:
+    try:
+        _, latency_ms = await timed(asyncio.wait_for(call, _PATIENCE))
+    except Fault as fault:
+        return Check(name, False, str(fault).removeprefix(f"{name}: "))
+    except TimeoutError:
+        return Check(name, False, f"no reply within {_PATIENCE} s")
+    return Check(name, True, f"replied in {latency_ms:,.0f} ms")
+
+
+async def _ask(services: Services, who: str, model: Model) -> None:
+    endpoint, _ = services.endpoint(who, model)
+    request = Request(model, [{"role": "user", "content": "Reply with the word OK."}], None, 16)
+    while True:
+        try:
+            await endpoint.send(who, request, endpoint.body(request), {})
+        except Adapted:
+            continue
+        return
+
+
+async def _search(services: Services, settings: BackendSettings) -> None:
+    await BACKENDS[settings.name](settings, services).search(f"memsweep-{secrets.token_hex(12)}", "hello", 1)

@@ -1,0 +1,171 @@
+"""What a sweep will take, worked out from its file and its data before anything is spent."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+
+from models.benchmark import Chunk, Selection, chunk_spans
+from models.memory import CHARS_PER_TOKEN, estimate_tokens
+from models.settings import STAGES, Model, RunSettings, digest, essentials
+from worker.llm.calls import OUTPUT_CAPS
+from worker.llm.cost import cost
+from worker.llm.limiter import DEFAULT_CONCURRENCY
+from worker.memory import strategies
+from worker.memory.catalog import BACKENDS
+
+# What only a run can tell is assumed, and the plan says so.
+REPLY_TOKENS = {"extractor": 100, "answerer": 150, "judge": 40}
+MODEL_SECONDS, BACKEND_SECONDS = 5, 0.5
+FACT_TOKENS, FACTS_PER_CHUNK = 25, 4
+_RAW_PLACES = 2 / 3  # Of a hybrid search's results: BM25 favours texts that hold many of the query's words.
+_DATE_TOKENS = 4
+WIDE_RATIO = 2
+_ROLES = {"ingest": "extractor", "answer": "answerer", "judge": "judge"}
+
+
+@dataclass(slots=True)
+class Load:
+    """The calls to one endpoint in one stage."""
+
+    calls: int = 0
+    input_tokens: float = 0
+    chain: int = 1  # The most calls that must follow one another.
+
+
+@dataclass(slots=True)
+class StagePlan:
+    calls: int = 0
+    backend_calls: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost_usd: float | None = 0
+    seconds: float = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    conversations: int
+    questions: int
+    stages: dict[str, StagePlan]
+    context_tokens: dict[str, dict[str, int]]  # By tier, then arm: the mean that a question is given.
+    warnings: list[str] = field(default_factory=list)
+
+
+def estimate(arms: Mapping[str, RunSettings], selections: Iterable[Selection], repeats: int) -> Plan:
+    # Work that arms share has one signature, and is counted once.
+    signatures = {name: _signatures(settings) for name, settings in arms.items()}
+    loads: dict[tuple[str, str, str], tuple[RunSettings, Load]] = {}
+    contexts: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+    conversations = questions = 0
+    for chosen in selections:
+        conversations, questions = conversations + 1, questions + len(chosen.questions)
+        counted = set()
+        for name, settings in arms.items():
+            chunks = _chunks(chosen, settings)
+            context = _context(chunks, settings)
+            contexts[chosen.conversation.tier][name] += [context] * len(chosen.questions)
+            for stage, target, load in _loads(chosen, chunks, context, settings):
+                key = (stage, target, signatures[name][stage, target])
+                if key not in counted:
+                    counted.add(key)
+                    total = loads.setdefault(key, (settings, Load()))[1]
+                    total.calls += load.calls * repeats
+                    total.input_tokens += load.input_tokens * repeats
+                    total.chain = max(total.chain, load.chain)
+    stages: dict[str, StagePlan] = {stage: StagePlan() for stage in STAGES}
+    for (stage, target, _), (settings, load) in loads.items():
+        _add(stages[stage], _ROLES[stage] if target == "model" else None, settings, load)
+    means = {
+        tier: {arm: round(sum(sizes) / len(sizes)) for arm, sizes in by_arm.items()}
+        for tier, by_arm in contexts.items()
+    }
+    return Plan(conversations, questions, stages, means, list(_uneven(means)))
+
+
+def _signatures(settings: RunSettings) -> dict[tuple[str, str], str]:
+    ingest = settings.ingest
+    written = digest(essentials(ingest))
+    answered = digest(written, essentials(settings.answer))
+    extracted = digest(ingest.unit, ingest.extractor and essentials(ingest.extractor))
+    return {
+        ("ingest", "model"): extracted,
+        ("ingest", "backend"): written,
+        ("answer", "model"): answered,
+        ("answer", "backend"): answered,
+        ("judge", "model"): answered,
+    }
+
+
+def _chunks(chosen: Selection, settings: RunSettings) -> list[Chunk]:
+    messages = chosen.conversation.messages
+    spans = chunk_spans((message.session for message in messages), settings.ingest.unit)
+    return [Chunk(position, messages[span.start : span.stop]) for position, span in enumerate(spans)]
+
+
+def _context(chunks: list[Chunk], settings: RunSettings) -> float:
+    limits, strategy = settings.answer, settings.ingest.strategy
+    raw_size = sum(len(m.content) for c in chunks for m in c.messages) / CHARS_PER_TOKEN / max(1, len(chunks))
+    share = {"raw": 1, "hybrid": min(_RAW_PLACES, limits.max_share.get("raw", 1))}.get(strategy, 0)
+    raw = min(len(chunks), limits.top_k * share)
+    facts = 0 if strategy == "raw" else min(len(chunks) * FACTS_PER_CHUNK, limits.top_k - raw)
+    tokens = raw * raw_size + facts * FACT_TOKENS
+    fitting = min(1, (limits.context_tokens or tokens) / max(1, tokens))
+    return (tokens + (raw + facts) * _DATE_TOKENS) * fitting
+
+
+def _loads(
+    chosen: Selection, chunks: list[Chunk], context: float, settings: RunSettings
+) -> Iterator[tuple[str, str, Load]]:
+    asked = chosen.questions
+    if BACKENDS[settings.ingest.backend.name].traits.outside:
+        yield "ingest", "backend", Load(len(chunks) + 1, chain=len(chunks) + 1)
+        yield "answer", "backend", Load(len(asked))
+    if extractor := settings.ingest.extractor:
+        pieces = [fields["conversation"] for chunk in chunks for fields in strategies.excerpts(chunk)]
+        yield "ingest", "model", _model_load(extractor, list(map(estimate_tokens, pieces)))
+    if not (answerer := settings.answer.answerer).is_baseline:
+        yield "answer", "model", _model_load(answerer, [context + estimate_tokens(q.text) for q in asked])
+    if not (judge := settings.judge.judge).is_baseline:
+        sizes = [
+            estimate_tokens(q.text + item) + REPLY_TOKENS["answerer"] for q in asked for item in q.rubric
+        ]
+        yield "judge", "model", _model_load(judge, sizes)
+
+
+def _model_load(model: Model, sizes: list[float] | list[int]) -> Load:
+    return Load(
+        len(sizes), sum(sizes) + len(sizes) * estimate_tokens(model.prompt.text if model.prompt else "")
+    )
+
+
+def _add(stage: StagePlan, role: str | None, settings: RunSettings, load: Load) -> None:
+    if role is None:
+        access, latency, limited_tokens = settings.ingest.backend.access, BACKEND_SECONDS, 0.0
+        stage.backend_calls += load.calls
+    else:
+        model = settings.models[role]
+        access, latency = model.access, MODEL_SECONDS
+        limited_tokens = load.input_tokens + load.calls * OUTPUT_CAPS[role]
+        outputs = load.calls * REPLY_TOKENS[role]
+        price = cost(model.price, load.input_tokens, outputs)
+        stage.calls += load.calls
+        stage.input_tokens += round(load.input_tokens)
+        stage.output_tokens += outputs
+        stage.cost_usd = None if price is None or stage.cost_usd is None else stage.cost_usd + price
+    stage.seconds += max(
+        load.chain * latency,
+        load.calls * latency / (access.concurrency or DEFAULT_CONCURRENCY),
+        load.calls / access.rpm * 60 if access.rpm else 0,
+        limited_tokens / access.tpm * 60 if access.tpm else 0,
+    )
+
+
+def _uneven(contexts: Mapping[str, Mapping[str, int]]) -> Iterator[str]:
+    for tier, sizes in contexts.items():
+        least, most = min(sizes, key=lambda arm: sizes[arm]), max(sizes, key=lambda arm: sizes[arm])
+        if sizes[most] > WIDE_RATIO * sizes[least]:
+            yield (
+                f"At {tier}, arm {most} injects about {sizes[most]:,} tokens a question and arm {least} "
+                f"{sizes[least]:,}. A difference between them may come from the amount of context alone; "
+                "give both the same context_tokens."
+            )

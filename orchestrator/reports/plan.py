@@ -1,0 +1,51 @@
+"""A plan, for people and programs."""
+
+from dataclasses import asdict
+from typing import Any
+
+from rich.console import Console
+
+from orchestrator import estimate
+from orchestrator.estimate import Plan, StagePlan
+from orchestrator.reports.text import counted, dollars, heading, span, table
+
+
+def total(plan: Plan) -> StagePlan:
+    columns = zip(*(asdict(stage).values() for stage in plan.stages.values()), strict=True)
+    sums: list[Any] = [None if None in column else sum(column) for column in columns]
+    return StagePlan(*sums)
+
+
+def as_json(plan: Plan) -> dict[str, Any]:
+    return asdict(total(plan)) | asdict(plan)
+
+
+def print_plan(console: Console, name: str, plan: Plan) -> None:
+    heading(
+        console, name, f"{counted(plan.conversations, 'conversation')}, {counted(plan.questions, 'question')}"
+    )
+    rows = [
+        [
+            label,
+            *(f"{n:,}" for n in (stage.calls, stage.backend_calls, stage.input_tokens, stage.output_tokens)),
+            dollars(stage.cost_usd),
+            span(stage.seconds) if stage.seconds else "-",
+        ]
+        for label, stage in (plan.stages | {"total": total(plan)}).items()
+    ]
+    console.print(
+        table(["stage", "model calls", "backend calls", "tokens in", "tokens out", "cost", "time"], rows)
+    )
+    heading(console, "Context", "tokens injected for one question")
+    arms = list(next(iter(plan.context_tokens.values()), ()))
+    sizes = [[arm, *(f"{by_arm[arm]:,}" for by_arm in plan.context_tokens.values())] for arm in arms]
+    console.print(table(["arm", *plan.context_tokens], sizes))
+    replies = ", ".join(f"{tokens} tokens for the {role}" for role, tokens in estimate.REPLY_TOKENS.items())
+    console.print(
+        f"\nThis is the whole sweep from its start. Assumed: replies of {replies} (a reasoning model spends "
+        f"far more); facts of {estimate.FACT_TOKENS} tokens; {estimate.MODEL_SECONDS} s a model call and "
+        f"{estimate.BACKEND_SECONDS} s a backend call; no limits but the file's rpm, tpm and concurrency. "
+        "Stages overlap, so the total time is on the long side. What a backend spends on its own models is "
+        "not included.",
+        style="dim",
+    )

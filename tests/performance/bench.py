@@ -1,0 +1,230 @@
+"""`make bench`: each figure beside its bound, both from this run. docs/performance.md has the method."""
+
+import json
+import os
+import random
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+from rich.console import Console
+
+from orchestrator.reports.text import table
+from tests.fakes.memory_server import MemoryServer
+from tests.fakes.provider import Provider
+from tests.harness import MEMSWEEP, Harness, roles
+from tests.shared_data import shared
+
+FACTS = {"facts": {"strategy": "facts"}}
+
+
+@dataclass
+class Figure:
+    name: str
+    measured: str
+    value: float
+    at_most: float | None = None
+    at_least: float | None = None
+
+    @property
+    def row(self):
+        holds = self.value <= self.at_most if self.at_least is None else self.value >= self.at_least
+        bound = f"<= {self.at_most:g}" if self.at_least is None else f">= {self.at_least:g}"
+        return [self.name, self.measured, f"{self.value:.3g}", bound, "ok" if holds else "MISSED"]
+
+
+@dataclass
+class Watched:
+    seconds: float
+    peak_mb: float = 0
+    connections: int = 0
+
+
+def beam(tier, path=None):
+    return {"name": "beam", "path": path or shared("beam"), "tiers": [tier]}
+
+
+def run(harness, file, *arguments):
+    """The real `memsweep run`, with the peak memory of its processes and the connections of its workers."""
+    started, watched = time.monotonic(), Watched(0)
+    process = harness.start("run", file, *arguments)
+    count = (
+        "SELECT count(*) FROM pg_stat_activity WHERE application_name ~ 'worker' GROUP BY application_name"
+    )
+    while True:
+        try:
+            assert process.wait(1) == 0, process.log.read_text()
+            watched.seconds = time.monotonic() - started
+            return watched
+        except subprocess.TimeoutExpired:
+            for member in (parent := psutil.Process(process.pid), *parent.children()):
+                watched.peak_mb = max(watched.peak_mb, high_water_mb(member.pid))
+            watched.connections = max([watched.connections, *(n for (n,) in harness.sql(count))])
+
+
+def high_water_mb(pid):
+    try:
+        return int(Path(f"/proc/{pid}/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
+    except (OSError, IndexError):  # It has just ended.
+        return 0
+
+
+def latency_bound(harness):
+    with Provider(latency=0.2) as provider, MemoryServer(latency=0.2) as server:
+        arms = {"native": {"backend": "http", "url": server.url, "strategy": "native"}}
+        took = run(harness, harness.sweep(benchmark=beam("100K"), arms=arms, **roles(provider))).seconds
+    ((writes,),) = harness.sql("SELECT max(total) FROM shards WHERE stage = 'ingest'")
+    chain = (writes + 3) * 0.2  # Then a search, an answer and a verdict.
+    yield Figure("run / longest chain", f"{took:.1f} s / {chain:.1f} s", took / chain, at_most=1.25)
+
+
+def limit_bound(label, least_use, most_refused, **limits):
+    def scenario(harness):
+        with Provider(latency=0.2, **limits) as provider:
+            provider.keep_bodies = False
+            run(
+                harness,
+                file := harness.sweep(benchmark=beam("100K"), arms=FACTS, **roles(provider)),
+                "--workers",
+                2,
+            )
+        calls = provider.calls
+        minutes = (calls[-1].started - calls[0].started) / 60
+        refused = sum(call.status == 429 for call in calls)
+        used = (len(calls) - refused if provider.rpm else sum(call.charged for call in calls)) / minutes
+        limit = provider.rpm or provider.tpm
+        yield Figure(f"{label}: use", f"{used:,.0f} / {limit:,} a minute", used / limit, at_least=least_use)
+        yield Figure(
+            f"{label}: 429s", f"{refused} / {len(calls):,}", refused / len(calls), at_most=most_refused
+        )
+        if label == "request limit":
+            yield from accounts(harness, file, calls)
+
+    return scenario
+
+
+def accounts(harness, file, calls):
+    ledger, plan = harness.status(file.stem)["ledger"], harness("plan", file, "--json").json
+    ours = ledger["input_tokens"] + ledger["output_tokens"]
+    theirs = sum(call.input_tokens + call.output_tokens for call in calls)
+    yield Figure("ledger's tokens: error", f"{ours:,} / {theirs:,}", abs(ours - theirs), at_most=0)
+    actual = {"calls": sum(call.valid for call in calls), "input_tokens": ledger["input_tokens"]}
+    for name, bound in (("calls", 0.05), ("input_tokens", 0.25)):
+        error = abs(plan[name] / actual[name] - 1)
+        yield Figure(f"plan's {name}: error", f"{plan[name]:,} / {actual[name]:,}", error, at_most=bound)
+
+
+def overhead(harness):
+    with Provider() as provider:
+        run(harness, harness.sweep(benchmark=beam("100K"), arms=FACTS, **roles(provider)))
+        bodies = harness.folder / "bodies.json"
+        bodies.write_text(json.dumps([call.body for call in provider.calls]))
+        # From the first call's arrival to the last commit, which follows its call within this margin.
+        ours = provider.count() / (
+            max(call.ended for call in provider.calls) - provider.calls[0].started + 0.1
+        )
+        provider.calls = []
+        subprocess.run(
+            [sys.executable, Path(__file__).with_name("bare_loop.py"), provider.url, bodies], check=True
+        )
+        bare = provider.count() / (max(call.ended for call in provider.calls) - provider.calls[0].started)
+    yield Figure("calls a second / bare loop", f"{ours:.0f} / {bare:.0f}", ours / bare, at_least=0.4)
+
+
+def growth(harness):
+    per_chunk, peaks = {}, []
+    size = "SELECT pg_database_size(current_database()) / 1e6"
+    ((before,),) = harness.sql(size)
+    for tier, path in (("100K", None), ("1M", None), ("10M", ten_million(harness.folder / "generated"))):
+        for strategy in ("raw", "facts"):
+            with Provider() as provider:
+                provider.keep_bodies = False
+                arms = {strategy: {"strategy": strategy}}
+                file = harness.sweep(benchmark=beam(tier, path), arms=arms, **roles(provider))
+                peaks.append(watched := run(harness, file))
+            per_chunk[tier, strategy] = (
+                watched.seconds * 1000 / harness.status(file.stem)["stages"]["ingest"]["total"]
+            )
+            if tier != "100K":
+                now, base = per_chunk[tier, strategy], per_chunk["100K", strategy]
+                name = f"time a chunk, {strategy}: {tier} / 100K"
+                yield Figure(name, f"{now:.2f} ms / {base:.2f} ms", now / base, at_most=1.3)
+            elif strategy == "raw":
+                grown = float(harness.sql(size)[0][0] - before)
+                yield Figure("database growth, MB", "100K, raw", grown, at_most=60)
+    yield Figure("largest process, MB", "any of those runs", max(w.peak_mb for w in peaks), at_most=1000)
+    yield Figure("connections of a worker", "any of those runs", max(w.connections for w in peaks), at_most=8)
+
+
+def ten_million(folder):
+    """One conversation of 10M tokens, from the lines of the 1M ones in a seeded order."""
+    lines = defaultdict(list)
+    for path in sorted(shared("beam/1M").glob("*/chat.json")):
+        for message in (
+            m for session in json.loads(path.read_text()) for turn in session["turns"] for m in turn
+        ):
+            lines[message["role"]] += message["content"].splitlines()
+    chance, turns = random.Random(0), []
+    for number in range(10_000):
+        turns.append([])
+        for role, size in (("user", 800), ("assistant", 3200)):
+            start, text = chance.randrange(len(lines[role]) - 2000), f"Note {number}."
+            while len(text) < size:
+                text, start = f"{text}\n{lines[role][start]}", start + 1
+            turns[-1].append({"role": role, "id": 2 * number + (role != "user"), "content": text})
+    plans = [{f"plan-{n + 1}": [{"turns": turns[n * 1000 : n * 1000 + 1000]}]} for n in range(10)]
+    questions = "probing_questions/probing_questions.json"
+    (folder / "10M/1" / questions).parent.mkdir(parents=True)
+    (folder / "10M/1/chat.json").write_text(json.dumps(plans))
+    (folder / "10M/1" / questions).write_text(shared(f"beam/1M/3/{questions}").read_text())
+    return folder
+
+
+def status(harness):
+    seconds = {}
+    for repeats in (4, 667):  # Five conversations in three stages.
+        file = harness.sweep(benchmark={"name": "sample", "conversations": "0-4"}, repeats=repeats)
+        harness("submit", file)
+        times = []
+        for _ in range(5):
+            started = time.monotonic()
+            environment = os.environ | harness.environment
+            subprocess.run([MEMSWEEP, "status", file.stem], env=environment, check=True, capture_output=True)
+            times.append(time.monotonic() - started)
+        seconds[sum(harness.status(file.stem)["shards"].values())] = statistics.median(times)
+    (few, quick), (many, slow) = seconds.items()
+    yield Figure(f"status: {many:,} / {few} shards", f"{slow:.2f} s / {quick:.2f} s", slow / quick, at_most=2)
+
+
+SCENARIOS = {
+    "latency": latency_bound,
+    "requests": limit_bound("request limit", 0.9, 0.01, rpm=6000),
+    "tokens": limit_bound("token limit", 0.9, 0.01, tpm=18_000_000),
+    "no-headers": limit_bound("no headers", 0.8, 0.05, rpm=6000, headers=False),
+    "no-headers-tokens": limit_bound("tokens, no headers", 0.8, 0.05, tpm=18_000_000, headers=False),
+    "overhead": overhead,
+    "growth": growth,
+    "status": status,
+}
+
+
+def main(names):
+    rows = []
+    for name in names or SCENARIOS:
+        with tempfile.TemporaryDirectory() as folder, Harness(folder) as harness:
+            harness("status")  # The servers are up, and have their schema.
+            for figure in SCENARIOS[name](harness):
+                rows.append(figure.row)
+                print(*figure.row, sep=" | ", file=sys.stderr, flush=True)
+    Console(width=110).print(table(["figure", "from", "value", "bound", ""], rows))
+    return any(row[-1] != "ok" for row in rows)
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))
