@@ -13,7 +13,9 @@ from models.results import Usage
 from models.sweep_file import Access
 
 _LONGEST_WAIT = 3600  # A longer wait is a daily cap by another name.
-_SPENT = re.compile(r"insufficient_quota|per[ _-]?day|daily|\b[rt]pd\b")
+_SPENT = re.compile(r"insufficient_quota|credit balance is too low")
+_PERIOD = re.compile(r"(?P<day>per[ _-]?day|daily|\b[rt]pd\b)|per[ _-]?(min|sec)|\b[rt]pm\b")
+_BAD_KEY = re.compile(r"provider_auth_failed|api key not valid")
 _TOO_LARGE = re.compile(r"request too large|larger than the .*limit")
 _TOO_LONG = re.compile(r"context[ _](length|size|window)|too long|too many tokens")
 _FILTERED = re.compile(r"content[ _](filter|policy|management)|moderation|flagged")
@@ -87,16 +89,22 @@ def api_key(access: Access, who: str) -> str | None:
 
 def redact(text: str, key: str | None) -> str:
     # A short key is a placeholder, and taking it out would garble ordinary words.
-    return text.replace(key, "[key]") if key and len(key) >= 8 else text
+    if not key or len(key) < 8:
+        return text
+    # JSON may escape a key's punctuation, and parsing would then bring the key back.
+    spellings = (c if c.isalnum() else rf"(?:\\*{re.escape(c)}|\\+u(?i:{ord(c):04x}))" for c in key)
+    return re.sub("".join(spellings), "[key]", text)
 
 
 def classify(who: str, status: int, headers: Mapping[str, str], body: str) -> Fault:
     """The fault behind an HTTP error whose body has been redacted."""
     lower = body.lower()
     cause = f"{who}: HTTP {status}: {_message(body)}"
-    if status == 402 or (status == 429 and _SPENT.search(lower)):
+    # The first period named is the limit that was met. A later one is advice, or an offer.
+    daily = status == 429 and (period := _PERIOD.search(lower)) and period["day"]
+    if status == 402 or daily or (status in (400, 429) and _SPENT.search(lower)):
         return Blocked(f"{cause}; the quota is spent")
-    if status == 429 and _TOO_LARGE.search(lower):
+    if _TOO_LARGE.search(lower) and (status == 429 or (status == 413 and _PERIOD.search(lower))):
         return Failure(f"{who}: one request is larger than the token limit; lower top_k or context_tokens")
     if status == 429:
         wait = retry_after(headers)
@@ -105,7 +113,7 @@ def classify(who: str, status: int, headers: Mapping[str, str], body: str) -> Fa
         return Throttled(cause, wait, headers.get("x-ratelimit-remaining-requests") == "0")
     if status in (400, 403) and _FILTERED.search(lower):
         return Refusal(f"{who}: stopped by a content filter")
-    if status in (401, 403) or "provider_auth_failed" in lower:
+    if status in (401, 403) or _BAD_KEY.search(lower):
         return Blocked(f"{cause}; check api_key_env")
     if status in (400, 404) and _NO_MODEL.search(lower):
         return Blocked(f"{cause}; check model")

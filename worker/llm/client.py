@@ -18,6 +18,14 @@ from worker.llm.cost import cost
 
 _REASONING_ROOM = 4  # A model that wants max_completion_tokens spends most of them on thinking.
 _CAP_NAMES = ("max_tokens", "max_completion_tokens")
+_STATUS_OF_CODE = {
+    "insufficient_quota": 429,
+    "rate_limit_exceeded": 429,
+    "invalid_api_key": 401,
+    "model_not_found": 404,
+    "context_length_exceeded": 400,
+    "content_filter": 400,
+}
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -123,7 +131,8 @@ class Endpoint:
             reply = json.loads(text)
             if not reply.get("choices") and reply.get("error"):
                 code = str(reply["error"].get("code") if isinstance(reply["error"], dict) else "")
-                raise self._refused(who, request, body, int(code) if code.isdecimal() else 500, headers, text)
+                status = int(code) if code.isdecimal() else _STATUS_OF_CODE.get(code, 500)
+                raise self._refused(who, request, body, status, headers, text)
             return self._completion(who, request, reply, latency_ms)
         except (ValueError, LookupError, TypeError, AttributeError):
             raise _unbilled(Transient(f"{who}: the reply is not a chat completion", "unknown")) from None

@@ -1,0 +1,116 @@
+"""Two workers' limiters on one real Redis."""
+
+import asyncio
+import json
+import secrets
+import time
+
+import pytest
+from redis.asyncio import Redis
+
+from models.sweep_file import Access
+from tests.fakes.memory_server import MemoryServer
+from worker.faults import Throttled
+from worker.job import dismiss
+from worker.llm.limiter import Limiter
+
+
+@pytest.fixture
+def with_two_lanes(memsweep):
+    """Runs `scenario(one, other, redis)`, where the two are the same lane as two workers see it."""
+
+    async def play(scenario):
+        endpoint = secrets.token_hex(8)
+        async with Redis.from_url(memsweep.redis_url) as redis, asyncio.timeout(60):
+            lanes = [Limiter(redis, worker).lane(endpoint, None, "m") for worker in ("one", "other")]
+            try:
+                return await scenario(*lanes, redis)
+            finally:
+                await dismiss(lane._broker for lane in lanes if lane._broker)
+
+    return lambda scenario: asyncio.run(play(scenario))
+
+
+async def state_of(lane, redis):
+    return json.loads(await redis.get(lane._key))
+
+
+async def reported(lane, redis):
+    """Waits until Redis has heard that the first worker's permits were released."""
+    while (await state_of(lane, redis))["workers"]["one"]["held"]:
+        await asyncio.sleep(0.01)
+
+
+def test_concurrency_holds_across_workers(with_two_lanes):
+    held, counts = set(), []
+
+    async def call(lane, number):
+        permit = await lane.acquire("line", Access(concurrency=3))
+        held.add(number)
+        counts.append(len(held))
+        await asyncio.sleep(0.05)
+        held.remove(number)
+        lane.release(permit, None)
+
+    async def scenario(one, other, redis):
+        await asyncio.gather(*(call((one, other)[number % 2], number) for number in range(24)))
+
+    with_two_lanes(scenario)
+    assert (len(counts), max(counts)) == (24, 3)
+
+
+def test_a_silent_workers_permits_expire(with_two_lanes):
+    async def scenario(one, other, redis):
+        await one.acquire("line", Access(concurrency=1))
+        await dismiss([one._broker])
+        # Moves its last word into the past, which spares waiting out most of the silence.
+        state = await state_of(one, redis)
+        state["workers"]["one"]["seen"] -= 7
+        await redis.set(one._key, json.dumps(state))
+        await other.acquire("line", Access(concurrency=1))
+        return state["workers"]["one"], (await state_of(one, redis))["workers"]
+
+    silent, workers = with_two_lanes(scenario)
+    assert (silent["held"], list(workers)) == (1, ["other"])
+    assert workers["other"]["seen"] - silent["seen"] >= 8
+
+
+def test_the_wait_of_a_429_holds_every_worker(with_two_lanes):
+    async def turn(lane):
+        lane.release(await lane.acquire("line", Access()), None)
+        return time.monotonic()
+
+    async def scenario(one, other, redis):
+        await asyncio.gather(*(turn(one) for _ in range(20)))
+        permit = await one.acquire("line", Access())
+        refused = time.monotonic()
+        one.release(permit, Throttled("HTTP 429", 0.6))
+        await reported(one, redis)
+        return [at - refused for at in await asyncio.gather(turn(one), turn(other))]
+
+    assert min(with_two_lanes(scenario)) >= 0.6
+
+
+@pytest.mark.parametrize(("kind", "limit"), [("requests", 1200), ("tokens", 1_200_000)])
+def test_a_limit_that_one_worker_read_in_a_header_paces_the_other(with_two_lanes, kind, limit):
+    async def scenario(one, other, redis):
+        permit = await one.acquire("line", Access())
+        permit.headers = {f"x-ratelimit-limit-{kind}": str(limit)}
+        one.release(permit, None)
+        await reported(one, redis)
+        started = time.monotonic()
+        for _ in range(17):
+            other.release(await other.acquire("line", Access(), input_tokens=200, output_cap=800), None)
+        return time.monotonic() - started
+
+    # Sixteen gaps at twenty calls a second, less the quarter of a second that an idle lane may catch up.
+    assert with_two_lanes(scenario) >= 16 / 20 - 0.25
+
+
+def test_an_outside_backends_concurrency_holds(memsweep):
+    with MemoryServer(latency=0.02) as server:
+        arm = {"backend": "http", "url": server.url, "strategy": "native", "concurrency": 2}
+        memsweep.run(memsweep.sweep(benchmark={"name": "sample", "conversations": "0"}, arms={"mine": arm}))
+
+    requests = server.requests
+    assert max(sum(r.started <= each.started < r.ended for r in requests) for each in requests) == 2

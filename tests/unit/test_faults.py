@@ -1,0 +1,107 @@
+"""Providers' error texts, and what is done about each."""
+
+import json
+import time
+from email.utils import formatdate
+
+import pytest
+
+from worker.faults import Blocked, Failure, Refusal, Throttled, Transient, classify, redact, retry_after
+
+
+def fault(status, message, headers=None, **more):
+    return classify("judge m", status, headers or {}, json.dumps({"error": {"message": message, **more}}))
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        "Rate limit reached for gpt-4o on tokens per min (TPM): Limit 30000, Used 29800, Requested 900.",
+        "Rate limit reached on requests per minute (RPM): Limit 30. Upgrade to Dev Tier today.",
+        "You exceeded your current quota. quotaId: GenerateRequestsPerMinutePerProjectPerModel-FreeTier",
+        "This request would exceed the rate limit of 20,000 input tokens per minute. Reduce the prompt.",
+        "Rate limit exceeded: free-models-per-min. Add credits to unlock 1000 free model requests per day",
+        "Limit of 20 requests per minute reached. See your daily usage in the console.",
+        "Too many tokens, please wait before trying again.",
+    ],
+)
+def test_an_ordinary_429_only_waits(message):
+    assert type(fault(429, message)) is Throttled
+
+
+@pytest.mark.parametrize(
+    ("status", "message", "more"),
+    [
+        (429, "You exceeded your current quota", {"type": "insufficient_quota", "code": None}),
+        (429, "Limit: 3 per min", {"type": "requests", "code": "insufficient_quota"}),
+        (429, "Rate limit reached for gpt-4o-mini on requests per day (RPD): Limit 200, Used 200", {}),
+        (429, "Rate limit exceeded: free-models-per-day. Paid models allow 500 requests per minute", {}),
+        (429, "quotaId: GenerateRequestsPerDayPerProjectPerModel-FreeTier", {}),
+        (429, "Daily limit reached", {}),
+        (402, "Insufficient credits", {}),
+        (400, "Your credit balance is too low to access the API", {}),
+    ],
+)
+def test_spent_quota_blocks(status, message, more):
+    found = fault(status, message, **more)
+    assert type(found) is Blocked
+    assert "the quota is spent" in str(found)
+
+
+def test_a_wait_of_hours_blocks():
+    found = fault(429, "Call rate limit exceeded", {"retry-after": "86400"})
+    assert type(found) is Blocked
+    assert "24.0 hours" in str(found)
+
+
+@pytest.mark.parametrize(
+    ("status", "message", "kind", "cause"),
+    [
+        (429, "Request too large for gpt-4o on tokens per min (TPM): Limit 30000", Failure, "token limit"),
+        (413, "Request too large for model `m` on tokens per minute (TPM)", Failure, "token limit"),
+        (401, "Incorrect API key provided", Blocked, "check api_key_env"),
+        (403, "You are not allowed to sample from this model", Blocked, "check api_key_env"),
+        (400, "API key not valid. Please pass a valid API key.", Blocked, "check api_key_env"),
+        (404, "The model `gpt-9` does not exist or you do not have access to it.", Blocked, "check model"),
+        (404, 'model "qwen" not found, try pulling it first', Blocked, "check model"),
+        (400, "vendor/nothing is not a valid model ID", Blocked, "check model"),
+        (400, "This model's maximum context length is 8192 tokens.", Failure, "context length"),
+        (400, "the request exceeds the available context size", Failure, "context length"),
+        (400, "prompt is too long: 210000 tokens > 200000 maximum", Failure, "context length"),
+        (400, "The prompt triggered the content management policy.", Refusal, "content filter"),
+        (403, "This model requires moderation. Your input was flagged.", Refusal, "content filter"),
+        (400, "Something else is wrong", Failure, "HTTP 400: Something else is wrong"),
+        *((status, "Try later", Transient, f"HTTP {status}") for status in (408, 409, 500, 502, 503, 529)),
+    ],
+)
+def test_an_error_is_sorted_by_what_would_mend_it(status, message, kind, cause):
+    found = fault(status, message)
+    assert type(found) is kind
+    assert cause in str(found)
+
+
+@pytest.mark.parametrize(
+    ("headers", "seconds"),
+    [
+        ({"retry-after-ms": "250", "retry-after": "1"}, 0.25),
+        ({"retry-after": "7"}, 7),
+        ({"retry-after": "Wed, 21 Oct 2015 07:28:00 GMT"}, 0),
+        ({"x-ratelimit-remaining-requests": "0", "x-ratelimit-reset-requests": "6m0s"}, 360),
+        ({"x-ratelimit-remaining-tokens": "0", "x-ratelimit-reset-tokens": "20ms"}, 0.02),
+        ({"x-ratelimit-remaining-requests": "9", "x-ratelimit-reset-requests": "6m0s"}, None),
+        ({"retry-after": "soon"}, None),
+        ({}, None),
+    ],
+)
+def test_the_wait_is_read_from_the_headers(headers, seconds):
+    assert retry_after(headers) == seconds
+
+
+def test_the_wait_may_be_an_http_date():
+    assert retry_after({"retry-after": formatdate(time.time() + 600, usegmt=True)}) == pytest.approx(600, 0.1)
+
+
+@pytest.mark.parametrize("echo", ["abcd/efgh+ijkl=", r"abcd\/efgh+ijkl=", r"abcd/efgh\u002Bijkl\u003d"])
+def test_a_key_is_redacted_however_json_escapes_it(echo):
+    body = redact(f'{{"error": "Wrong key {echo}"}}', "abcd/efgh+ijkl=")
+    assert "Wrong key [key];" in str(classify("judge m", 401, {}, body))
