@@ -16,6 +16,9 @@ def create(redis_url: str) -> Celery:
         broker_connection_retry_on_startup=True,
         broker_channel_error_retry=True,
         broker_transport_options={
+            # The reconciler sends lost messages again. Kombu's own way, a copy in Redis until each is
+            # acknowledged, ends the worker if Redis goes away between a delivery and its acknowledgement.
+            "ack_emulation": False,
             "socket_timeout": 10,
             "socket_connect_timeout": 5,
             "socket_keepalive": True,
