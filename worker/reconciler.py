@@ -34,6 +34,7 @@ class Reconciler:
         self._runtime, self._run, self._app, self._redis = runtime, database.run, app, redis
         self._pools, self._slots = pools, slots
         self._next_repair = 0.0
+        self._lapse: asyncio.TimerHandle | None = None
 
     async def run(self) -> None:
         await self._beat()
@@ -42,7 +43,8 @@ class Reconciler:
         )
 
     async def _beat(self) -> None:
-        runtime = self._runtime
+        runtime, loop = self._runtime, asyncio.get_running_loop()
+        safe_until = loop.time() + runtime.lease.total_seconds()
         if jobs := dict(runtime.jobs):
             standing = await self._run(
                 shards.renew, {lease: job.done for lease, job in jobs.items()}, runtime.lease
@@ -50,6 +52,11 @@ class Reconciler:
             for lease, job in jobs.items():
                 if standing.get(lease, True):  # Lost, cancelled or paused.
                     job.stop()
+        # A worker that wakes from a freeze must stop before it hears from the database: the calls that it
+        # has lined up may have been made by a new owner since.
+        if self._lapse:
+            self._lapse.cancel()
+        self._lapse = loop.call_at(safe_until, runtime.stop_jobs)
         if runtime.closing:
             await self._run(dispatch.retire, runtime.name)
         else:

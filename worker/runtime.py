@@ -63,11 +63,14 @@ class Runtime:
             raise ShardFailed(cause)
         return summary
 
+    def stop_jobs(self) -> None:
+        for job in self.jobs.values():
+            job.stop()
+
     async def close(self) -> None:
         """Hands every shard back."""
         self.closing = True
-        for job in self.jobs.values():
-            job.stop()
+        self.stop_jobs()
         await asyncio.sleep(0)
         if in_flight := [call for job in self.jobs.values() for call in job.in_flight]:
             await asyncio.wait(in_flight, timeout=_GRACE)
