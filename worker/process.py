@@ -44,7 +44,7 @@ def serve(engine: Engine, redis_url: str, pools: Sequence[Pool], slots: int, lea
         return asyncio.run_coroutine_threadsafe(work, loop)
 
     async def make_services() -> Services:
-        return Services(Database(engine, _WORK_THREADS), redis, name)
+        return Services(Database(engine, _WORK_THREADS), redis, name, lease.total_seconds())
 
     redis = Redis.from_url(redis_url, socket_timeout=5, socket_connect_timeout=5)
     services = on_loop(make_services()).result()

@@ -13,7 +13,7 @@ from models.store import ledger, outputs
 from worker.database import Batch, Database
 from worker.faults import api_key
 from worker.llm.client import Endpoint, http_client
-from worker.llm.limiter import Lane, Limiter
+from worker.llm.limiter import PERMIT_LIFE, Lane, Limiter
 
 _PROMPT_TOKENS_IN_HAND = 4_000_000
 
@@ -41,9 +41,11 @@ class Allowance:
 
 
 class Services:
-    def __init__(self, database: Database, redis: Redis, worker: str) -> None:
+    def __init__(
+        self, database: Database, redis: Redis, worker: str, lease_seconds: float = PERMIT_LIFE
+    ) -> None:
         self.database = database
-        self.limiter = Limiter(redis, worker)
+        self.limiter = Limiter(redis, worker, lease_seconds)
         self.claim = Batch(database, ledger.claim)
         self.admit = Batch(database, ledger.admit)
         self.settle = Batch(database, ledger.settle)

@@ -81,6 +81,7 @@ _IN_FLIGHT = text(f"""
     SELECT coalesce(sum(reserved_usd), 0) FROM attempts
     WHERE sweep_id = :id AND outcome IS NULL AND {_ALIVE.format("attempts")}
 """)
+_OWNERS = text("SELECT id, token FROM shards WHERE id = ANY(:ids) AND state = 'running'")
 _CHARGE = text("UPDATE sweeps SET charged_usd = charged_usd + :amount WHERE id = :id")
 _SETTLE = text(f"""
     UPDATE attempts SET outcome = new.outcome, error = new.error,
@@ -128,6 +129,9 @@ def _admit(db: Connection, sweep_id: int, batch: Sequence[Attempt]) -> dict[UUID
     admissions: dict[UUID, Admission] = dict.fromkeys((attempt.id for attempt in batch), "stop")
     if purse.paused is not None:
         return admissions
+    # A worker that has lost its shard may send nothing: the new owner may have paid for the call already.
+    owners = {tuple(row) for row in db.execute(_OWNERS, {"ids": [a.claim.shard_id for a in batch]})}
+    batch = [a for a in batch if (a.claim.shard_id, a.claim.token) in owners]
     room = float("inf") if purse.budget_usd is None else max(0, purse.budget_usd - purse.charged_usd)
     going, reserved = [], 0.0
     for attempt in batch:

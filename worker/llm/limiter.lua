@@ -4,7 +4,7 @@
 
 local CREDIT = 0.25 -- A lane that fell behind may catch up by this much, well inside any provider's burst.
 local MARGIN = 0.98 -- Of a known limit, for the difference between our clock and the provider's.
-local PERMIT = 8    -- A worker silent for this long holds no permits.
+local SAMPLE = 10   -- Fewer accepted calls than this are too few to set a rate by; the wait alone serves.
 
 local clock = redis.call('TIME')
 local now = clock[1] + clock[2] / 1e6
@@ -34,7 +34,8 @@ local rpm, tpm = least(ask.rpm, s.rpm), least(ask.tpm, s.tpm)
 if ask.successes > 0 then
   s.streak = 0
   s.window = s.window + ask.successes * (s.congested and 1 / s.window or 3)
-  if s.rate then s.rate = s.rate + ask.successes * math.min(0.1, s.rate * 0.02) end
+  -- The rate creeps back up: by a tenth a second at most, and at first more gently where calls are few.
+  if s.rate then s.rate = s.rate + ask.successes * math.min(0.1, s.rate * 0.004 * s.accepted) end
 end
 s.window = math.min(s.window, 100000)
 if ask.timeouts > 0 and now - (s.congested or 0) > 5 then
@@ -52,14 +53,16 @@ end
 s.accepted = math.max(0, s.accepted - #ask.throttles)
 for _, throttle in ipairs(ask.throttles) do
   if now - throttle.age > s.cut then -- Calls sent before the last cut say nothing new.
-    -- The provider's bucket was empty at the last 429 and is now, so what passed between is its rate.
-    local measured = s.accepted / math.max(now - s.since, 0.05)
     if tpm and not throttle.of_requests and not s.output_counts then
       s.output_counts = true
-    else
-      s.rate = math.max(measured * 0.9, math.min(s.rate or 0, measured * 4) * 0.5, (s.rate or 2) * 0.1, 1 / 60)
+    elseif s.accepted >= SAMPLE and s.streak == 0 then
+      -- The provider's bucket was empty at the last cut and is now, so what passed between is its rate.
+      s.rate = 0.9 * s.accepted / math.max(now - s.since, 0.05)
+      s.since, s.accepted = now, 0
+    elseif s.streak > 2 then -- Nothing passes at all, which says nothing of the rate.
+      s.since, s.accepted = now, 0
     end
-    s.cut, s.since, s.accepted, s.streak = now, now, 0, s.streak + 1
+    s.cut, s.streak = now, s.streak + 1
   end
   s.hold = math.max(s.hold, now + (throttle.wait or math.min(30, 0.125 * 2 ^ s.streak)))
   s.next_request, s.next_token = math.max(s.next_request, s.hold), math.max(s.next_token, s.hold)
@@ -68,7 +71,7 @@ end
 local held, askers = ask.held, 1
 s.workers[ask.worker] = nil
 for name, other in pairs(s.workers) do
-  if now - other.seen > PERMIT then
+  if now > other.expires then -- A worker that fell silent holds no permits.
     s.workers[name] = nil
   else
     held, askers = held + other.held, askers + (other.waiting and 1 or 0)
@@ -88,7 +91,7 @@ for _, tokens in ipairs(ask.wants) do
   granted = granted + 1
 end
 s.accepted = s.accepted + granted
-s.workers[ask.worker] = { held = ask.held + granted, waiting = granted < #ask.wants, seen = now }
+s.workers[ask.worker] = { held = ask.held + granted, waiting = granted < #ask.wants, expires = now + ask.life }
 
 redis.call('SET', KEYS[1], cjson.encode(s), 'EX', 300 + math.ceil(math.max(0, s.hold - now)))
 return { granted, math.ceil(math.max(0, wait) * 1000) }

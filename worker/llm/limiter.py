@@ -26,6 +26,7 @@ from models.sweep_file import Access
 from worker.faults import Throttled, Transient
 
 DEFAULT_CONCURRENCY = 256
+PERMIT_LIFE = 15
 _ASKED_AT_ONCE = 64
 log = logging.getLogger(__name__)
 
@@ -48,8 +49,8 @@ def _no_news() -> dict[str, Any]:
 
 
 class Lane:
-    def __init__(self, script: AsyncScript, key: str, worker: str) -> None:
-        self._script, self._key, self._worker = script, key, worker
+    def __init__(self, script: AsyncScript, key: str, worker: str, life: float) -> None:
+        self._script, self._key, self._me = script, key, {"worker": worker, "life": life}
         self._lines: dict[Hashable, deque[Permit]] = {}
         self._held = 0
         self._access = Access()
@@ -111,7 +112,7 @@ class Lane:
         turns = zip_longest(*(islice(line, _ASKED_AT_ONCE) for line in self._lines.values()))
         wanting = [p for turn in turns for p in turn if p and not p.granted.done()][:_ASKED_AT_ONCE]
         news, self._news = self._news, _no_news()
-        ask = news | {"worker": self._worker, "held": self._held, "concurrency": DEFAULT_CONCURRENCY}
+        ask = news | self._me | {"held": self._held, "concurrency": DEFAULT_CONCURRENCY}
         ask["wants"] = [permit.input_tokens + permit.output_cap for permit in wanting]
         accesses = [line[0].access for line in self._lines.values()] or [self._access]
         self._access = accesses[0]
@@ -134,7 +135,9 @@ class Lane:
 
 
 class Limiter:
-    def __init__(self, redis: Redis, worker: str) -> None:
+    def __init__(self, redis: Redis, worker: str, life: float = PERMIT_LIFE) -> None:
+        """`life` is the seconds of silence after which this worker's permits expire."""
+        self._life = life
         self._script = redis.register_script(files(__package__).joinpath("limiter.lua").read_text())
         self._worker = worker
         self._lanes: dict[tuple[str | None, ...], Lane] = {}
@@ -142,5 +145,5 @@ class Limiter:
     def lane(self, endpoint: str, key: str | None, model: str | None) -> Lane:
         name = (endpoint, key, model)
         if name not in self._lanes:
-            self._lanes[name] = Lane(self._script, f"memsweep:lane:{digest(name)}", self._worker)
+            self._lanes[name] = Lane(self._script, f"memsweep:lane:{digest(name)}", self._worker, self._life)
         return self._lanes[name]
