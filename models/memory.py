@@ -1,12 +1,12 @@
 """Memories on their way into a backend, and on their way out."""
 
+import hashlib
 import math
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
 from models.benchmark import Message
-from models.settings import digest
 
 Kind = Literal["raw", "facts", "native"]
 Cut = Literal["top_k", "min_score", "context_tokens", "max_share"]
@@ -46,7 +46,7 @@ class Memory:
     @property
     def ref(self) -> str:
         """A backend may rewrite a memory under its id, so a reference covers the text too."""
-        return digest(self.id, self.text)[:20]
+        return hashlib.sha256(f"{self.id}\0{self.text}".encode(errors="surrogatepass")).hexdigest()[:20]
 
     @classmethod
     def of(cls, draft: Draft, id: str, text: str) -> "Memory":

@@ -13,6 +13,8 @@ from worker.memory import context
 from worker.memory.gateway import Gateway, timed
 from worker.scoring.baselines import extractive
 
+_SHORT = 500  # Characters.
+
 
 async def answer(job: Job) -> None:
     questions = await job.read(conversations.questions_by_id, job.work.question_ids)
@@ -21,13 +23,16 @@ async def answer(job: Job) -> None:
     answers = await job.read(outputs.answers, job.id)
     # A search is committed before its answer is asked for, so a resumed shard renders the same prompt.
     found: dict[int, Retrieval | Answer] = {**await job.read(outputs.retrievals, job.id)}
+    at_hand: dict[str, Memory] = {}
     if unsearched := {id: asked for id, asked in questions.items() if id not in found and id not in answers}:
-        found |= await _search(job, scope.name, unsearched)
+        found |= await _search(job, scope.name, unsearched, at_hand)
 
     async def settle(id: int) -> None:
         result = found[id]
         answers[id] = (
-            result if isinstance(result, Answer) else await _ask(job, scope.name, questions[id], result)
+            result
+            if isinstance(result, Answer)
+            else await _ask(job, scope.name, questions[id], result, at_hand)
         )
         await job.save(answers[id], id)
         job.done += 1
@@ -38,8 +43,13 @@ async def answer(job: Job) -> None:
         raise Failure(cause)
 
 
-async def _search(job: Job, scope: str, questions: dict[int, Question]) -> dict[int, Retrieval | Answer]:
-    """A retrieval for each question or, where its search failed, the failed answer."""
+async def _search(
+    job: Job, scope: str, questions: dict[int, Question], at_hand: dict[str, Memory]
+) -> dict[int, Retrieval | Answer]:
+    """A retrieval for each question or, where its search failed, the failed answer.
+
+    Short memories are left in `at_hand`. Long ones are read again when their prompt's turn comes.
+    """
     gateway, settings = Gateway(job), job.settings.answer
     backend = gateway.backend
     origins = await job.read(scopes.origins, scope) if backend.traits.outside else {}
@@ -55,18 +65,18 @@ async def _search(job: Job, scope: str, questions: dict[int, Question]) -> dict[
             return Answer(None, str(failure))
         hits = [_traced(hit, origins) for hit in hits]
         retrieval = Retrieval(context.select(hits, settings), latency_ms)
-        if new := [
-            hit.memory for hit, kept in zip(hits, retrieval.hits, strict=True) if kept.ref not in known
-        ]:
+        by_ref = {kept.ref: hit.memory for hit, kept in zip(hits, retrieval.hits, strict=True)}
+        if (
+            not backend.traits.outside
+        ):  # An outside hit may differ from its record, which a resumed shard reads.
+            at_hand.update((ref, memory) for ref, memory in by_ref.items() if len(memory.text) < _SHORT)
+        if new := [memory for ref, memory in by_ref.items() if ref not in known]:
             await job.write(scopes.record, scope, new, stored=False)
         await job.save(retrieval, id)
         return retrieval
 
     async with backend.searchable(scope):
-        if backend.traits.outside:
-            return dict(zip(questions, await together(map(search, questions)), strict=True))
-        # These searches run on this process's own CPU: at once, each would be timed waiting for the others.
-        return {id: await search(id) for id in questions}
+        return dict(zip(questions, await together(map(search, questions)), strict=True))
 
 
 def _traced(hit: Hit, origins: dict[str, Memory]) -> Hit:
@@ -74,12 +84,15 @@ def _traced(hit: Hit, origins: dict[str, Memory]) -> Hit:
     return hit if origin is None else Hit(replace(origin, text=hit.memory.text), hit.score)
 
 
-async def _ask(job: Job, scope: str, question: Question, retrieval: Retrieval) -> Answer:
+async def _ask(
+    job: Job, scope: str, question: Question, retrieval: Retrieval, at_hand: dict[str, Memory]
+) -> Answer:
     answerer = job.settings.answer.answerer
     async with job.services.prompts(job.work.sweep_id).take(retrieval.injected_tokens):
         refs = [hit.ref for hit in retrieval.injected]
-        stored = await job.read(scopes.by_ref, scope, refs)
-        memories = [stored[ref] for ref in refs]
+        missing = [ref for ref in refs if ref not in at_hand]
+        stored = await job.read(scopes.by_ref, scope, missing) if missing else {}
+        memories = [at_hand.get(ref) or stored[ref] for ref in refs]
         if answerer.is_baseline:
             return Answer(extractive(question.text, [memory.text for memory in memories]))
         try:

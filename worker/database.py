@@ -14,6 +14,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 log = logging.getLogger(__name__)
 _LARGEST_BATCH = 500
+_LINGER = 0.02
 
 
 def bound_transactions(engine: Engine, seconds: float) -> None:
@@ -73,6 +74,8 @@ class Batch(Generic[T, R]):
         while self._waiting:
             batch, self._waiting = self._waiting[:_LARGEST_BATCH], self._waiting[_LARGEST_BATCH:]
             await self._commit(batch)
+            if len(batch) > 1:  # Under load, fewer and larger transactions leave the loop more of the CPU.
+                await asyncio.sleep(_LINGER)
 
     async def _commit(self, batch: list[tuple[T, asyncio.Future[R]]]) -> None:
         try:

@@ -13,6 +13,7 @@ from concurrent.futures import Future, wait
 from datetime import timedelta
 from typing import Any, TypeVar
 
+import uvloop
 from celery import Task, signals
 from redis.asyncio import Redis
 from sqlalchemy import Engine
@@ -37,7 +38,7 @@ def serve(engine: Engine, redis_url: str, pools: Sequence[Pool], slots: int, lea
     _set_up_logging()
     name = f"{os.getpid()}-{secrets.token_hex(2)}@{socket.gethostname()}"
     bound_transactions(engine, lease.total_seconds() / 2)
-    app, loop = celery_app.create(redis_url), asyncio.new_event_loop()
+    app, loop = celery_app.create(redis_url), uvloop.new_event_loop()
     threading.Thread(target=loop.run_forever, name="loop", daemon=True).start()
 
     def on_loop(work: Coroutine[Any, Any, R]) -> Future[R]:
@@ -75,6 +76,7 @@ def serve(engine: Engine, redis_url: str, pools: Sequence[Pool], slots: int, lea
         quiet=True,
     )
     gc.freeze()  # The libraries' objects are here to stay; no collection need walk them again.
+    gc.set_threshold(20_000)  # Hundreds of calls are in flight, and each young collection walks them all.
     worker.start()
     for running in reconciling:
         running.cancel()

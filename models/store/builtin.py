@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import ARRAY, Connection, Integer, Row, func, literal, select, tuple_
+from sqlalchemy import Connection, Row, select, tuple_
 
 from models.memory import Draft, Memory
 from models.store.rows import insert_new
@@ -29,12 +29,6 @@ def page(db: Connection, scope: str, after: Key = (-1, -1)) -> list[Memory]:
     return [_memory(row) for row in db.execute(query.order_by(table.c.chunk, table.c["index"]).limit(_PAGE))]
 
 
-def fetch(db: Connection, scope: str, keys: Sequence[Key]) -> dict[Key, Memory]:
-    wanted = select(*(func.unnest(literal([key[part] for key in keys], ARRAY(Integer))) for part in (0, 1)))
-    rows = db.execute(select(table).where(table.c.scope == scope, _KEY.in_(wanted)))
-    return {(row.chunk, row._mapping["index"]): _memory(row) for row in rows}
-
-
 def _memory(row: Row[Any]) -> Memory:
-    key = (row.chunk, row._mapping["index"])
-    return Memory(memory_id(key), row.text, row.kind, row.time, *key, tuple(row.sources))
+    _, chunk, index, body, kind, time, sources = row
+    return Memory(memory_id((chunk, index)), body, kind, time, chunk, index, tuple(sources))

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Any
 
 from sqlalchemy import Connection, Row, Table, select
@@ -103,7 +104,7 @@ def commit(db: Connection, entries: Sequence[Entry]) -> list[bool]:
 def row_of(output_id: int, question_id: int | None, result: Result) -> dict[str, Any]:
     values = values_of(result, output_id=output_id)
     if isinstance(result, Retrieval):
-        values["hits"] = [list(values_of(hit).values()) for hit in result.hits]
+        values["hits"] = list(map(attrgetter(*Retrieved.__slots__), result.hits))
     return values if question_id is None else values | {"question_id": question_id}
 
 

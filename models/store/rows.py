@@ -31,14 +31,11 @@ def as_json(table: Table, rows: Sequence[Values]) -> str:
     """Rows as one parameter, for `json_populate_recordset(NULL::table, ...)`."""
     texts, documents = _special_columns(table)
 
-    def storable(name: str, value: Any) -> Any:
-        if value is None:
-            return None
-        if name in texts:
-            return escape(value)
-        return json.dumps(value) if name in documents else value
-
-    ready = [{name: storable(name, value) for name, value in row.items()} for row in rows]
+    ready = list(map(dict, rows))
+    for names, convert in ((texts, escape), (documents, json.dumps)):
+        for name in names & rows[0].keys():
+            for row in ready:
+                row[name] = None if row[name] is None else convert(row[name])
     return json.dumps(ready, default=str, ensure_ascii=False)
 
 

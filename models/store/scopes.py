@@ -5,11 +5,18 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Row, delete, func, select, update
+from sqlalchemy import ColumnElement, Connection, Row, delete, func, select, text, update
 
+from models.columns import AnyText
 from models.memory import Listing, Memory
 from models.store.rows import insert_new, values_of
 from models.tables import extractions, memories, scopes
+
+# A lookup a reference, whatever the planner makes of a scope that has no statistics yet.
+_BY_REF = text("""
+    SELECT found.* FROM unnest(CAST(:refs AS text[])) AS wanted(ref),
+    LATERAL (SELECT * FROM memories WHERE (scope, ref) = (:scope, wanted.ref) LIMIT 1) AS found
+""").columns(text=AnyText, id=AnyText)
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,8 +95,9 @@ def record(db: Connection, scope: str, found: Sequence[Memory], *, stored: bool)
 
 
 def by_ref(db: Connection, scope: str, refs: Collection[str]) -> dict[str, Memory]:
-    rows = db.execute(select(memories).where(memories.c.scope == scope, memories.c.ref.in_(refs)))
-    return {row.ref: _memory(row, row.text) for row in rows}
+    return {
+        row.ref: _memory(row, row.text) for row in db.execute(_BY_REF, {"scope": scope, "refs": list(refs)})
+    }
 
 
 def origins(db: Connection, scope: str) -> dict[str, Memory]:

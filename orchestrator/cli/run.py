@@ -24,6 +24,9 @@ KeysOnWorkers = Annotated[
     bool, typer.Option("--keys-on-workers", help="Do not look for the API keys in this environment.")
 ]
 Slots = Annotated[int, typer.Option(min=1, help="Shards of each stage that a worker runs at once.")]
+Workers = Annotated[
+    int | None, typer.Option(min=0, help="Worker processes to start: two unless told. 0 uses those that run.")
+]
 DEFAULT_SLOTS = 48
 _LEDGER_EVERY = 2
 
@@ -31,9 +34,7 @@ _LEDGER_EVERY = 2
 def run(
     file: File,
     overrides: Overrides = None,
-    workers: Annotated[
-        int, typer.Option(min=0, help="Worker processes to start; 0 uses those that run.")
-    ] = 1,
+    workers: Workers = None,
     slots: Slots = DEFAULT_SLOTS,
     new: Annotated[bool, typer.Option("--new", help="Start afresh, under a dated name.")] = False,
     flower: Annotated[bool, typer.Option(help="Start Flower on loopback.")] = True,
@@ -65,7 +66,7 @@ def submit(file: File, overrides: Overrides = None, keys_on_workers: KeysOnWorke
     print(name)
 
 
-def work_on(name: str, workers: int, slots: int, flower: bool, json: bool) -> None:
+def work_on(name: str, workers: int | None, slots: int, flower: bool, json: bool) -> None:
     """Sees a submitted sweep through, reports, and exits with its status."""
     from orchestrator.crew import Crew
     from orchestrator.reports.progress import follow
@@ -75,7 +76,9 @@ def work_on(name: str, workers: int, slots: int, flower: bool, json: bool) -> No
     if status.state == "running":
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         with Crew(name) as crew:
-            crew.start_workers(workers, ["--sweep", str(status.sweep.id), "--slots", str(slots)])
+            crew.start_workers(
+                2 if workers is None else workers, ["--sweep", str(status.sweep.id), "--slots", str(slots)]
+            )
             if flower:
                 say(f"Flower: {crew.start_flower()}/tasks")
             follow(err, watcher(name, crew.tend))

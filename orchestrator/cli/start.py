@@ -15,7 +15,7 @@ _PRESETS = files("orchestrator") / "presets"
 
 def demo() -> None:
     """Run a small shipped benchmark through the whole stack. It needs no key."""
-    run(Path(str(_PRESETS / "demo.toml")))
+    run(Path(str(_PRESETS / "demo.toml")), workers=1)
     say(
         "\nThat was the real stack on a small, model-written sample. To run BEAM with real models:\n"
         "  memsweep init\n"

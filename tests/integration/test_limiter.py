@@ -12,7 +12,7 @@ from models.sweep_file import Access
 from tests.fakes.memory_server import MemoryServer
 from worker.faults import Throttled
 from worker.job import dismiss
-from worker.llm.limiter import Limiter
+from worker.llm.limiter import PERMIT_LIFE, Limiter
 
 
 @pytest.fixture
@@ -65,14 +65,14 @@ def test_a_silent_workers_permits_expire(with_two_lanes):
         await dismiss([one._broker])
         # Moves its last word into the past, which spares waiting out most of the silence.
         state = await state_of(one, redis)
-        state["workers"]["one"]["seen"] -= 7
+        state["workers"]["one"]["expires"] -= PERMIT_LIFE - 1
         await redis.set(one._key, json.dumps(state))
         await other.acquire("line", Access(concurrency=1))
         return state["workers"]["one"], (await state_of(one, redis))["workers"]
 
     silent, workers = with_two_lanes(scenario)
     assert (silent["held"], list(workers)) == (1, ["other"])
-    assert workers["other"]["seen"] - silent["seen"] >= 8
+    assert workers["other"]["expires"] - silent["expires"] >= PERMIT_LIFE
 
 
 def test_the_wait_of_a_429_holds_every_worker(with_two_lanes):

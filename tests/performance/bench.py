@@ -34,6 +34,8 @@ class Figure:
 
     @property
     def row(self):
+        if self.at_most is self.at_least is None:
+            return [self.name, self.measured, f"{self.value:.3g}", "none", ""]
         holds = self.value <= self.at_most if self.at_least is None else self.value >= self.at_least
         bound = f"<= {self.at_most:g}" if self.at_least is None else f">= {self.at_least:g}"
         return [self.name, self.measured, f"{self.value:.3g}", bound, "ok" if holds else "MISSED"]
@@ -121,8 +123,13 @@ def accounts(harness, file, calls):
 
 
 def overhead(harness):
+    yield overhead_of(harness, "calls a second / bare loop", at_least=0.4)
+    yield overhead_of(harness, "the same, with --workers 1", "--workers", 1)
+
+
+def overhead_of(harness, name, *arguments, at_least=None):
     with Provider() as provider:
-        run(harness, harness.sweep(benchmark=beam("100K"), arms=FACTS, **roles(provider)))
+        run(harness, harness.sweep(benchmark=beam("100K"), arms=FACTS, **roles(provider)), *arguments)
         bodies = harness.folder / "bodies.json"
         bodies.write_text(json.dumps([call.body for call in provider.calls]))
         # From the first call's arrival to the last commit, which follows its call within this margin.
@@ -134,7 +141,7 @@ def overhead(harness):
             [sys.executable, Path(__file__).with_name("bare_loop.py"), provider.url, bodies], check=True
         )
         bare = provider.count() / (max(call.ended for call in provider.calls) - provider.calls[0].started)
-    yield Figure("calls a second / bare loop", f"{ours:.0f} / {bare:.0f}", ours / bare, at_least=0.4)
+    return Figure(name, f"{ours:.0f} / {bare:.0f}", ours / bare, at_least=at_least)
 
 
 def growth(harness):
@@ -223,7 +230,7 @@ def main(names):
                 rows.append(figure.row)
                 print(*figure.row, sep=" | ", file=sys.stderr, flush=True)
     Console(width=110).print(table(["figure", "from", "value", "bound", ""], rows))
-    return any(row[-1] != "ok" for row in rows)
+    return any(row[-1] == "MISSED" for row in rows)
 
 
 if __name__ == "__main__":

@@ -2,10 +2,11 @@
 
 import asyncio
 import json
+import random
 from dataclasses import replace
 from functools import cache
 from typing import Any, TypeVar
-from uuid import uuid4
+from uuid import UUID
 
 from pydantic import BaseModel
 
@@ -101,7 +102,9 @@ class _Call:
         }
         texts = [*(message["content"] for message in body["messages"]), str(body.get("response_format", ""))]
         reserved = cost.ceiling(model.price, texts, self.endpoint.output_cap(self.request))
-        attempt = Attempt(uuid4(), self.claim, self.job.work.stage, model.name, sent, reserved)
+        attempt = Attempt(
+            UUID(int=random.getrandbits(128)), self.claim, self.job.work.stage, model.name, sent, reserved
+        )
         while not self.job.stopping:
             if (admission := await self.job.services.admit(attempt)) == "go":
                 return attempt

@@ -50,6 +50,9 @@ if tpm then
   s.next_token = s.next_token + change * 60 / tpm
 end
 
+-- Others draw on the same limit when little of it remains: another model, or another program.
+s.hold = math.max(s.hold, now + ask.shortfall)
+
 s.accepted = math.max(0, s.accepted - #ask.throttles)
 for _, throttle in ipairs(ask.throttles) do
   if now - throttle.age > s.cut then -- Calls sent before the last cut say nothing new.

@@ -27,7 +27,8 @@ from worker.faults import Throttled, Transient
 
 DEFAULT_CONCURRENCY = 256
 PERMIT_LIFE = 15
-_ASKED_AT_ONCE = 64
+_ASKED_AT_ONCE = 256
+_RESERVE = 1  # Seconds' worth of a limit to leave unused at the provider.
 log = logging.getLogger(__name__)
 
 
@@ -45,7 +46,14 @@ class Permit:
 
 
 def _no_news() -> dict[str, Any]:
-    return {"successes": 0, "timeouts": 0, "input_error": 0, "unused_output": 0, "throttles": []}
+    return {
+        "successes": 0,
+        "timeouts": 0,
+        "shortfall": 0,
+        "input_error": 0,
+        "unused_output": 0,
+        "throttles": [],
+    }
 
 
 class Lane:
@@ -79,6 +87,9 @@ class Lane:
         for name, kind in (("learned_rpm", "requests"), ("learned_tpm", "tokens")):
             if (limit := permit.headers.get(f"x-ratelimit-limit-{kind}", "")).isdecimal() and int(limit):
                 news[name] = int(limit)
+                if (left := permit.headers.get(f"x-ratelimit-remaining-{kind}", "")).isdecimal():
+                    age = time.monotonic() - permit.granted.result()
+                    news["shortfall"] = max(news["shortfall"], _RESERVE - int(left) / int(limit) * 60 - age)
         if permit.used:
             news["input_error"] += permit.used[0] - permit.input_tokens
             news["unused_output"] += permit.output_cap - permit.used[1]

@@ -1,4 +1,4 @@
-"""A BM25 index over one scope, fed a page at a time so that the text is never all in memory."""
+"""A BM25 index over one scope, fed a page at a time."""
 
 import logging
 import re

@@ -19,7 +19,7 @@ class Builtin:
 
     def __init__(self, settings: BackendSettings, services: "Services") -> None:
         self._run, self._indexes = services.database.run, services.search_indexes
-        self._keys: list[store.Key] = []
+        self._memories: list[Memory] = []
 
     async def add(self, scope: str, drafts: Sequence[Draft]) -> list[Memory]:
         await self._run(store.add, scope, drafts)
@@ -33,20 +33,18 @@ class Builtin:
         from worker.memory.bm25 import Index
 
         async with self._indexes:
-            self._index, self._keys = Index(), []
+            self._index = Index()
             try:
                 async for page in self._pages(scope):
-                    self._keys += [(memory.chunk or 0, memory.index) for memory in page]
+                    self._memories += page
                     await asyncio.to_thread(self._index.add, [memory.text for memory in page])
                 await asyncio.to_thread(self._index.build)
                 yield
             finally:
-                del self._index
+                del self._index, self._memories[:]
 
     async def search(self, scope: str, query: str, top_k: int) -> list[Hit]:
-        ranked = [(self._keys[document], score) for document, score in self._index.search(query, top_k)]
-        found = await self._run(store.fetch, scope, [key for key, _ in ranked])
-        return [Hit(found[key], score) for key, score in ranked]
+        return [Hit(self._memories[document], score) for document, score in self._index.search(query, top_k)]
 
     async def _pages(self, scope: str) -> AsyncIterator[list[Memory]]:
         after = (-1, -1)

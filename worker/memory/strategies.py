@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from datetime import datetime
+from functools import lru_cache
 
 from models.benchmark import Chunk
 from models.memory import Draft, Kind
@@ -40,6 +41,7 @@ def split(text: str, limit: int) -> Iterator[str]:
     yield text[start:]
 
 
+@lru_cache(maxsize=1024)
 def show_date(time: datetime | None) -> str:
     if time is None:
         return "unknown"
