@@ -26,7 +26,7 @@ class Crew:
         self.log: Path = folders.home() / "logs" / f"{sweep}.log"
         self._workers: list[subprocess.Popen[bytes]] = []
         self._others: list[subprocess.Popen[bytes]] = []
-        self._restarts = 0
+        self._restarts, self._dismissed = 0, False
 
     def start_workers(self, count: int, arguments: list[str]) -> None:
         self._arguments = ["worker", *arguments]
@@ -46,6 +46,13 @@ class Crew:
                     last = self.log.read_text(errors="replace").strip().splitlines()[-3:]
                     raise BadInput("\n".join([f"A worker cannot stay up. The end of {self.log}:", *last]))
                 self._workers[index] = self._start(self._arguments)
+
+    def dismiss(self) -> None:
+        """Tells everyone to stop, once: a second signal would cut a worker's shutdown short."""
+        if not self._dismissed:
+            self._dismissed = True
+            for process in self._workers + self._others:
+                process.terminate()
 
     def _start(self, arguments: list[str]) -> subprocess.Popen[bytes]:
         self.log.parent.mkdir(exist_ok=True)
@@ -68,8 +75,7 @@ class Crew:
     def __exit__(self, kind: object, error: object, traceback: TracebackType | None) -> None:
         everyone = self._workers + self._others
         try:
-            for process in everyone:
-                process.terminate()
+            self.dismiss()
             for process in everyone:
                 with contextlib.suppress(subprocess.TimeoutExpired):
                     process.wait(_STOP_WAIT)

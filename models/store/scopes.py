@@ -12,6 +12,12 @@ from models.memory import Listing, Memory
 from models.store.rows import insert_new, values_of
 from models.tables import extractions, memories, scopes
 
+# These two stand between one write and the next, so they are built once.
+_INTEND = text("UPDATE scopes SET intended = :chunks WHERE name = :scope")
+_CONFIRM = text("""
+    UPDATE scopes SET written = :chunks, intended = :chunks, write_ms = write_ms + :latency_ms
+    WHERE name = :scope AND written < :chunks
+""")
 # A lookup a reference, whatever the planner makes of a scope that has no statistics yet.
 _BY_REF = text("""
     SELECT found.* FROM unnest(CAST(:refs AS text[])) AS wanted(ref),
@@ -50,7 +56,7 @@ def count_abandoned(db: Connection, output_id: int, round: int) -> int:
 
 def intend(db: Connection, scope: str, chunks: int) -> None:
     """Records, before a write is sent, how many chunks the scope will hold after it."""
-    _set(db, scope, intended=chunks)
+    db.execute(_INTEND, {"scope": scope, "chunks": chunks})
 
 
 def withdraw(db: Connection, scope: str) -> None:
@@ -60,8 +66,7 @@ def withdraw(db: Connection, scope: str) -> None:
 
 def confirm(db: Connection, scope: str, chunks: int, written: Sequence[Memory], latency_ms: float) -> None:
     record(db, scope, written, stored=True)
-    progress = {"written": chunks, "intended": chunks, "write_ms": scopes.c.write_ms + latency_ms}
-    db.execute(update(scopes).where(scopes.c.name == scope, scopes.c.written < chunks).values(progress))
+    db.execute(_CONFIRM, {"scope": scope, "chunks": chunks, "latency_ms": latency_ms})
 
 
 def complete(db: Connection, scope: str, listing: Listing | None, *, exact: bool) -> None:

@@ -22,7 +22,6 @@ from sqlalchemy import (
     func,
     select,
     text,
-    tuple_,
     update,
 )
 
@@ -31,6 +30,9 @@ from models.tables import answers, needs, shards, sweeps, verdicts
 MAX_CRASHES = 5
 LONGEST_DEFERRAL = timedelta(seconds=30)
 _LOCK = 0x6D73_0002
+_RUNNING = text(
+    "SELECT id, token FROM shards WHERE id = ANY(:ids) AND state = 'running' ORDER BY id FOR SHARE"
+)
 _UNOWNED: dict[str, Any] = {"worker": None, "lease_until": None, "sent_to": None, "sent_at": None}
 
 
@@ -66,8 +68,8 @@ def due() -> ColumnElement[bool]:
 
 def held(db: Connection, leases: Collection[Lease]) -> set[Lease]:
     """The fence: which leases stand. None of those can be taken away until this transaction ends."""
-    query = select(shards.c.id, shards.c.token).where(_owned(*leases)).order_by(shards.c.id)
-    return {Lease(*row) for row in db.execute(query.with_for_update(read=True))}
+    rows = db.execute(_RUNNING, {"ids": [lease.shard_id for lease in leases]})
+    return {Lease(*row) for row in rows}.intersection(leases)
 
 
 def renew(db: Connection, progress: dict[Lease, int], duration: timedelta) -> dict[Lease, bool]:
@@ -189,6 +191,5 @@ def _dependants(ids: Sequence[int]) -> ColumnElement[bool]:
     return shards.c.id.in_(select(needs.c.shard_id).where(needs.c.needed_id.in_(ids)))
 
 
-def _owned(*leases: Lease) -> ColumnElement[bool]:
-    pairs = [(lease.shard_id, lease.token) for lease in leases]
-    return tuple_(shards.c.id, shards.c.token).in_(pairs) & (shards.c.state == "running")
+def _owned(lease: Lease) -> ColumnElement[bool]:
+    return (shards.c.id == lease.shard_id) & (shards.c.token == lease.token) & (shards.c.state == "running")

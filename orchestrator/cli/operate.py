@@ -1,5 +1,6 @@
 """The commands for a sweep that is under way, and for the processes behind it."""
 
+import os
 import time
 from pathlib import Path
 from typing import Annotated
@@ -45,6 +46,7 @@ def worker(
     engine, broker = connect(stack.urls().database, connections=CONNECTIONS, role="worker"), stack.broker()
     say(f"Working on {', '.join(names)}. Ctrl-C hands the shards back.")
     serve(engine, broker, [Pool(name, sweep) for name in names], slots, timedelta(seconds=lease))
+    os._exit(0)  # All is committed, and unloading the libraries takes most of a second.
 
 
 def flower(
@@ -60,6 +62,7 @@ def flower(
 
     if attached:
         stop_with_parent()
+        os.nice(10)  # The workers start at the same moment, and matter more.
     login, broker = dashboard.login_for(address), stack.broker()
     say(f"Flower: http://{address}:{port}/tasks")
     dashboard.serve(broker, address, port, login)

@@ -82,10 +82,12 @@ def work_on(name: str, workers: int | None, slots: int, flower: bool, json: bool
             if flower:
                 say(f"Flower: {crew.start_flower()}/tasks")
             follow(err, watcher(name, crew.tend))
+            crew.dismiss()
+            _report(name, json)
         status, spending = look_at(name)
     else:
         say(f"Nothing is left to run in {name}, and no call was made. These are its stored results.")
-    _report(name, json)
+        _report(name, json)
     say(f"\n{name} is {status.state}. {spent(status, spending)}")
     for line in advice(status):
         err.print(line, soft_wrap=True)

@@ -33,7 +33,8 @@ local rpm, tpm = least(ask.rpm, s.rpm), least(ask.tpm, s.tpm)
 -- Calls in flight start few, so that a wrong key or a limit is met by few, and widen with success.
 if ask.successes > 0 then
   s.streak = 0
-  s.window = s.window + ask.successes * (s.congested and 1 / s.window or 3)
+  local unpaced = not (rpm or tpm or s.rate) and s.window >= 64 -- Each step may be all 429s, so they shorten.
+  s.window = s.window + ask.successes * (s.congested and 1 / s.window or unpaced and 0.25 or 3)
   -- The rate creeps back up: by a tenth a second at most, and at first more gently where calls are few.
   if s.rate then s.rate = s.rate + ask.successes * math.min(0.1, s.rate * 0.004 * s.accepted) end
 end
@@ -53,7 +54,9 @@ end
 -- Others draw on the same limit when little of it remains: another model, or another program.
 s.hold = math.max(s.hold, now + ask.shortfall)
 
-s.accepted = math.max(0, s.accepted - #ask.throttles)
+for _, throttle in ipairs(ask.throttles) do
+  if now - throttle.age >= s.since then s.accepted = math.max(0, s.accepted - 1) end
+end
 for _, throttle in ipairs(ask.throttles) do
   if now - throttle.age > s.cut then -- Calls sent before the last cut say nothing new.
     if tpm and not throttle.of_requests and not s.output_counts then
