@@ -7,7 +7,7 @@ READY := .venv/ready
 demo: $(READY)  ## A small sweep through the real stack. Needs no key.
 	$(BIN)/memsweep demo
 
-test: $(READY)
+test: $(READY) .venv/test-model
 	$(BIN)/pytest -n 3 --dist worksteal
 
 faults: $(READY)  ## The long form of the fault suite: 50 seeded schedules on real processes.
@@ -21,6 +21,11 @@ lint: $(READY)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+.venv/test-model: $(READY)  # llama.cpp and a small model for it: about 1.3 GB, in the user's cache.
+	$(BIN)/python -c 'from worker.llm.local.program import find; find()'
+	$(BIN)/python -m tests.smol
+	touch $@
 
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

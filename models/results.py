@@ -8,6 +8,12 @@ from models.memory import Cut, Kind
 from models.settings import RunSettings
 
 PASS_MARK = 0.5
+ORDER_ITEM = -1  # The verdict on the order of events, which is no rubric item's.
+
+
+def judged_items(question: Question, protocol: str) -> list[int]:
+    ordered = protocol == "paper" and question.category == "event_ordering"
+    return [*range(len(question.rubric)), *[ORDER_ITEM] * ordered]
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,6 +95,16 @@ class Verdict:
     reason: str | None = None
     error: str | None = None
     usage: Usage = Usage()
+    fingerprint: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Fingerprint:
+    """All that decides a judge's verdicts, as far as it can be known."""
+
+    hash: str
+    facts: Mapping[str, str]
+    deterministic: bool
 
 
 @dataclass(frozen=True, slots=True)
@@ -141,3 +157,4 @@ class RunResults:
     run: Run
     outcomes: tuple[Outcome, ...]  # In the benchmark's order.
     ingests: tuple[Ingest, ...]
+    fingerprints: tuple[Fingerprint, ...] = ()  # Of its verdicts. More than one is a mix.

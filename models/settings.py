@@ -17,7 +17,9 @@ from models.sweep_file import Access, Price, Section, Shares, Strategy
 Stage = Literal["ingest", "answer", "judge"]
 STAGES: tuple[Stage, ...] = ("ingest", "answer", "judge")
 BASELINES = {"answerer": "extractive", "judge": "lexical"}
-_MAY_CHANGE = ("access", "price")
+LOCAL = "local:"
+DEFAULT_CONTEXT = 8192
+_MAY_CHANGE = ("access", "price", "reuse_verdicts")
 
 
 def digest(*parts: object) -> str:
@@ -41,6 +43,7 @@ class Model(Section):
     name: str
     base_url: str | None = None
     params: dict[str, JsonValue] = {}
+    context_length: int | None = None
     prompt: Prompt | None = None
     price: Price | None = None
     access: Access = Access()
@@ -48,6 +51,10 @@ class Model(Section):
     @property
     def is_baseline(self) -> bool:
         return self.name in BASELINES.values()
+
+    @property
+    def is_local(self) -> bool:
+        return self.name.startswith(LOCAL)
 
 
 class BackendSettings(Section):
@@ -76,6 +83,8 @@ class AnswerSettings(Section):
 class JudgeSettings(Section):
     judge: Model
     protocol: str = "rubric"
+    order_prompt: Prompt | None = None
+    reuse_verdicts: bool = True
 
 
 class RunSettings(Section):

@@ -101,9 +101,22 @@ class Access(Section):
 class RoleSection(Access):
     model: Annotated[str, Field(min_length=1)] | None = None
     base_url: Url | None = None
+    context_length: PositiveInt | None = None
     prompt: Path | None = None
     price: Price | None = None
     params: dict[str, JsonValue] = {}
+
+
+class JudgeSection(RoleSection):
+    protocol: Literal["rubric", "paper"] = "rubric"
+    reuse_verdicts: bool = True
+
+
+class JudgeFile(Section):
+    """A sweep file, of which only the judge is needed."""
+
+    model_config = ConfigDict(extra="ignore")
+    judge: JudgeSection = JudgeSection()
 
 
 class ArmSection(Access):
@@ -129,6 +142,6 @@ class SweepFile(Section):
     reuse: Name | None = None
     benchmark: BenchmarkSection
     answerer: RoleSection = RoleSection()
-    judge: RoleSection = RoleSection()
+    judge: JudgeSection = JudgeSection()
     extractor: RoleSection = RoleSection()
     arms: Annotated[dict[Name, ArmSection], Field(min_length=1)] = {"raw": ArmSection()}

@@ -223,8 +223,8 @@ attempts = Table(
 replies = Table(
     "replies",
     metadata,
+    Column("key", Text, primary_key=True),  # First, since a deterministic judge's is sought in every sweep.
     _owner("sweep_id", "sweeps", primary_key=True),
-    Column("key", Text, primary_key=True),
     Column("shard_id", BigInteger),
     Column("token", Integer),
     Column("text", AnyText),
@@ -301,6 +301,14 @@ answers = Table(
     CheckConstraint("(text IS NULL) <> (error IS NULL)", "text_or_error"),
 )
 
+fingerprints = Table(
+    "fingerprints",
+    metadata,
+    Column("hash", Text, primary_key=True),
+    _required("facts", Json),
+    _required("deterministic", Boolean),
+)
+
 verdicts = Table(
     "verdicts",
     metadata,
@@ -308,6 +316,7 @@ verdicts = Table(
     Column("item", Integer, primary_key=True),
     Column("score", Double),
     Column("reason", AnyText),
+    Column("fingerprint", Text, ForeignKey("fingerprints.hash")),
     Column("error", AnyText),
     *_usage(),
     CheckConstraint("(score IS NULL) <> (error IS NULL)", "score_or_error"),

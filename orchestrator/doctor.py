@@ -13,7 +13,8 @@ from models.settings import BackendSettings, Model, RunSettings
 from models.store import dispatch
 from orchestrator import stack
 from worker.database import Database
-from worker.faults import Adapted, Fault
+from worker.faults import Fault
+from worker.llm import direct
 from worker.llm.client import Request
 from worker.memory.catalog import BACKENDS
 from worker.memory.gateway import timed
@@ -79,14 +80,9 @@ async def _check(name: str, call: Awaitable[object]) -> Check:
 
 
 async def _ask(services: Services, who: str, model: Model) -> None:
-    endpoint, _ = services.endpoint(who, model)
+    endpoint = await services.endpoints.get(who, model)
     request = Request(model, [{"role": "user", "content": "Reply with the word OK."}], None, 16)
-    while True:
-        try:
-            await endpoint.send(who, request, endpoint.body(request), {})
-        except Adapted:
-            continue
-        return
+    await direct.complete(who, endpoint, request, attempts=1)
 
 
 async def _search(services: Services, settings: BackendSettings) -> None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from models.benchmark import Chunk, Selection, chunk_spans
 from models.memory import CHARS_PER_TOKEN, estimate_tokens
+from models.results import judged_items
 from models.settings import STAGES, Model, RunSettings, digest, essentials
 from worker.llm.calls import OUTPUT_CAPS
 from worker.llm.cost import cost
@@ -48,10 +49,16 @@ class Plan:
     questions: int
     stages: dict[str, StagePlan]
     context_tokens: dict[str, dict[str, int]]  # By tier, then arm: the mean that a question is given.
+    seconds_per_verdict: float | None  # Measured, for a local judge.
     warnings: list[str] = field(default_factory=list)
 
 
-def estimate(arms: Mapping[str, RunSettings], selections: Iterable[Selection], repeats: int) -> Plan:
+def estimate(
+    arms: Mapping[str, RunSettings],
+    selections: Iterable[Selection],
+    repeats: int,
+    seconds_per_verdict: float | None = None,
+) -> Plan:
     # Work that arms share has one signature, and is counted once.
     signatures = {name: _signatures(settings) for name, settings in arms.items()}
     loads: dict[tuple[str, str, str], tuple[RunSettings, Load]] = {}
@@ -74,12 +81,13 @@ def estimate(arms: Mapping[str, RunSettings], selections: Iterable[Selection], r
                     total.chain = max(total.chain, load.chain)
     stages: dict[str, StagePlan] = {stage: StagePlan() for stage in STAGES}
     for (stage, target, _), (settings, load) in loads.items():
-        _add(stages[stage], _ROLES[stage] if target == "model" else None, settings, load)
+        latency = seconds_per_verdict if stage == "judge" else None
+        _add(stages[stage], _ROLES[stage] if target == "model" else None, settings, load, latency)
     means = {
         tier: {arm: round(sum(sizes) / len(sizes)) for arm, sizes in by_arm.items()}
         for tier, by_arm in contexts.items()
     }
-    return Plan(conversations, questions, stages, means, list(_uneven(means)))
+    return Plan(conversations, questions, stages, means, seconds_per_verdict, list(_uneven(means)))
 
 
 def _signatures(settings: RunSettings) -> dict[tuple[str, str], str]:
@@ -127,7 +135,9 @@ def _loads(
         yield "answer", "model", _model_load(answerer, [context + estimate_tokens(q.text) for q in asked])
     if not (judge := settings.judge.judge).is_baseline:
         sizes = [
-            estimate_tokens(q.text + item) + REPLY_TOKENS["answerer"] for q in asked for item in q.rubric
+            estimate_tokens(q.text + q.rubric[item]) + REPLY_TOKENS["answerer"]
+            for q in asked
+            for item in judged_items(q, settings.judge.protocol)
         ]
         yield "judge", "model", _model_load(judge, sizes)
 
@@ -138,13 +148,15 @@ def _model_load(model: Model, sizes: list[float] | list[int]) -> Load:
     )
 
 
-def _add(stage: StagePlan, role: str | None, settings: RunSettings, load: Load) -> None:
+def _add(
+    stage: StagePlan, role: str | None, settings: RunSettings, load: Load, measured: float | None
+) -> None:
     if role is None:
         access, latency, limited_tokens = settings.ingest.backend.access, BACKEND_SECONDS, 0.0
         stage.backend_calls += load.calls
     else:
         model = settings.models[role]
-        access, latency = model.access, MODEL_SECONDS
+        access, latency = model.access, measured or MODEL_SECONDS
         limited_tokens = load.input_tokens + load.calls * OUTPUT_CAPS[role]
         outputs = load.calls * REPLY_TOKENS[role]
         price = cost(model.price, load.input_tokens, outputs)

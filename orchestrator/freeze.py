@@ -1,7 +1,7 @@
 """From a sweep file to each arm's frozen settings, refusing what could not run."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from pydantic import ValidationError
 
@@ -9,6 +9,8 @@ import prompts
 from models.errors import BadInput
 from models.settings import (
     BASELINES,
+    DEFAULT_CONTEXT,
+    LOCAL,
     AnswerSettings,
     BackendSettings,
     IngestSettings,
@@ -17,13 +19,15 @@ from models.settings import (
     Prompt,
     RunSettings,
 )
-from models.sweep_file import Access, ArmSection, RoleSection, SweepFile
+from models.sweep_file import Access, ArmSection, JudgeSection, Price, RoleSection, SweepFile
 from orchestrator.sweep_reader import read_text
 from worker.llm.cost import look_up
+from worker.llm.local import program, weights
 from worker.memory.catalog import BACKENDS
 from worker.memory.strategies import EXTRACTING
 
 _OPENAI = "https://api.openai.com/v1"
+_LOCAL_TIMEOUT = 1800
 _OURS = {"model", "messages", "response_format", "stream", "n"}
 
 
@@ -35,6 +39,9 @@ def arms(file: SweepFile, earlier: Mapping[str, RunSettings] | None = None) -> d
         for role, model in settings.models.items()
         if model.prompt and model.prompt.shipped
     }
+    for settings in (earlier or {}).values():
+        if settings.judge.order_prompt:
+            kept["order"] = settings.judge.order_prompt
     frozen = {name: _arm(file, name, arm, kept) for name, arm in file.arms.items()}
     for settings in frozen.values():
         for role, model in settings.models.items():
@@ -46,6 +53,24 @@ def arms(file: SweepFile, earlier: Mapping[str, RunSettings] | None = None) -> d
     return frozen
 
 
+def judge(section: JudgeSection, kept: Mapping[str, Prompt] | None = None) -> JudgeSettings:
+    model, paper = _model("judge", section, kept or {}), section.protocol == "paper"
+    if paper and model.is_baseline:
+        raise BadInput('judge.protocol = "paper" needs a model, to match events. The lexical judge cannot.')
+    order = _prompt("order", RoleSection(), kept or {}) if paper else None
+    return JudgeSettings(
+        judge=model, protocol=section.protocol, order_prompt=order, reuse_verdicts=section.reuse_verdicts
+    )
+
+
+def fetch_local(models: Iterable[Model]) -> None:
+    """Installs and downloads here, where the progress shows, what workers on this machine will need."""
+    for model in models:
+        if model.is_local:
+            weights.require_memory(model.name, weights.fetch(model.name).stat().st_size)
+            program.find()
+
+
 def accesses(settings: RunSettings) -> Iterator[tuple[str, Access]]:
     yield from ((f"the {role} {model.name}", model.access) for role, model in settings.models.items())
     yield f"the backend {settings.ingest.backend.url}", settings.ingest.backend.access
@@ -54,11 +79,15 @@ def accesses(settings: RunSettings) -> Iterator[tuple[str, Access]]:
 def require_keys(frozen: Mapping[str, RunSettings]) -> None:
     for settings in frozen.values():
         for who, access in accesses(settings):
-            if access.api_key_env and not os.environ.get(access.api_key_env, "").strip():
-                raise BadInput(
-                    f"{access.api_key_env} is not set, and {who} needs it. Export it, or name another "
-                    "in api_key_env. If only your workers have the key, pass --keys-on-workers."
-                )
+            require_key(who, access)
+
+
+def require_key(who: str, access: Access) -> None:
+    if access.api_key_env and not os.environ.get(access.api_key_env, "").strip():
+        raise BadInput(
+            f"{access.api_key_env} is not set, and {who} needs it. Export it, or name another "
+            "in api_key_env. If only your workers have the key, pass --keys-on-workers."
+        )
 
 
 def _arm(file: SweepFile, name: str, arm: ArmSection, kept: Mapping[str, Prompt]) -> RunSettings:
@@ -78,7 +107,7 @@ def _arm(file: SweepFile, name: str, arm: ArmSection, kept: Mapping[str, Prompt]
             answerer=_model("answerer", _overlay(file.answerer, arm.answerer), kept),
             **arm.model_dump(include=set(AnswerSettings.model_fields) - {"answerer"}),
         ),
-        judge=JudgeSettings(judge=_model("judge", file.judge, kept)),
+        judge=judge(file.judge, kept),
     )
 
 
@@ -125,15 +154,33 @@ def _model(role: str, section: RoleSection, kept: Mapping[str, Prompt]) -> Model
     if taken := _OURS & section.params.keys():
         raise BadInput(f"{role}.params.{min(taken)} is set by memsweep. Leave it out.")
     access = _access(section)
+    if section.model.startswith(LOCAL):
+        return _local(role, section, _prompt(role, section, kept))
     if section.base_url is None:
         access = access.model_copy(update={"api_key_env": access.api_key_env or "OPENAI_API_KEY"})
     return Model(
         name=section.model,
         base_url=section.base_url or _default_address(),
         params=section.params,
+        context_length=section.context_length,
         prompt=_prompt(role, section, kept),
         price=section.price or look_up(section.model),
         access=access,
+    )
+
+
+def _local(role: str, section: RoleSection, prompt: Prompt) -> Model:
+    if section.base_url:
+        raise BadInput(f"{role}.base_url is set, but memsweep serves {section.model} itself. Leave one out.")
+    weights.source(name := section.model or "")
+    timeout = section.timeout if "timeout" in section.model_fields_set else _LOCAL_TIMEOUT
+    return Model(
+        name=name,
+        params=section.params,
+        context_length=section.context_length or DEFAULT_CONTEXT,
+        prompt=prompt,
+        price=Price(input=0, output=0),
+        access=Access(concurrency=section.concurrency or 1, timeout=timeout),
     )
 
 

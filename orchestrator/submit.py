@@ -1,23 +1,24 @@
 """Turning a sweep file into runs and shards, or bringing a stored sweep up to date with its file."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
 from sqlalchemy import Connection
 
-from models.benchmark import Unit
+from models.benchmark import Question, Unit
 from models.errors import BadInput
-from models.results import Run
-from models.settings import RunSettings, differences, digest, essentials
+from models.results import Run, judged_items
+from models.settings import JudgeSettings, Model, RunSettings, differences, digest, essentials
 from models.store import conversations, plans, shards, status, sweeps
 from models.store.plans import Part, Step, Subject
 from models.sweep_file import SweepFile
 from orchestrator import freeze, sweep_reader
 from orchestrator.benchmarks import catalog
 
+_OWNERS = {"url": "backend", "protocol": "judge", "order_prompt": "judge"}
 Place = tuple[str, str, int]  # Arm, tier and repeat.
 
 
@@ -37,6 +38,8 @@ def submit(
     arms = freeze.arms(file, _frozen_arms(db, file.name))
     if check_keys:
         freeze.require_keys(arms)
+    if not shared:
+        freeze.fetch_local(model for settings in arms.values() for model in settings.models.values())
     tiers: dict[str, list[Subject]] = defaultdict(list)
     for chosen in catalog.load(file.benchmark):
         id, question_ids = conversations.store(db, chosen.conversation)
@@ -112,7 +115,7 @@ def _conflicts(
     subjects: Mapping[str, Subject],
 ) -> Iterator[str]:
     for name, (old, new) in differences(run.settings, settings).items():
-        owner = "backend" if name == "url" else name.partition(".")[0]
+        owner = _OWNERS.get(name, name.partition(".")[0])
         if (
             owner not in (*settings.models, "backend")
             or name == "backend"
@@ -127,6 +130,15 @@ def _conflicts(
             yield f"tier {run.tier}: categories, sample or seed now choose other questions"
 
 
+def judging_step(answers: str, judge: JudgeSettings, questions: Iterable[Question]) -> Step:
+    items = sum(len(judged_items(question, judge.protocol)) for question in questions)
+    return Step(digest(answers, essentials(judge)), "judge", _queue("judge", judge.judge), items, (answers,))
+
+
+def _queue(stage: str, model: Model | None) -> str:
+    return "local" if model and model.is_local else stage
+
+
 class _Planner:
     """Each step's key hashes all that its output depends on, so arms that agree so far share it."""
 
@@ -138,22 +150,33 @@ class _Planner:
             return len(conversations.spans(db, subject.conversation_id, unit))
 
         @cache
-        def items(subject: Subject) -> int:
-            return plans.rubric_items(db, subject)
+        def questions(subject: Subject) -> list[Question]:
+            return list(conversations.questions_by_id(db, subject.question_ids).values())
 
-        self._chunks, self._items = chunks, items
+        self._chunks, self._questions = chunks, questions
 
     def parts(
         self, run_id: int, repeat: int, settings: RunSettings, subjects: Sequence[Subject]
     ) -> Iterator[Part]:
-        ingesting, answering, judging = map(essentials, (settings.ingest, settings.answer, settings.judge))
+        ingesting, answering = essentials(settings.ingest), essentials(settings.answer)
         ingests = {s: digest(self._sweep_id, repeat, s.conversation_id, ingesting) for s in subjects}
         for subject, ingest in ingests.items():
             answer = digest(ingest, subject.question_ids, answering)
             after = tuple(ingests.values()) if settings.answer.answer_after == "all" else (ingest,)
             steps = (
-                Step(ingest, "ingest", "ingest", self._chunks(subject, settings.ingest.unit)),
-                Step(answer, "answer", "answer", len(subject.question_ids), after),
-                Step(digest(answer, judging), "judge", "judge", self._items(subject), (answer,)),
+                Step(
+                    ingest,
+                    "ingest",
+                    _queue("ingest", settings.ingest.extractor),
+                    self._chunks(subject, settings.ingest.unit),
+                ),
+                Step(
+                    answer,
+                    "answer",
+                    _queue("answer", settings.answer.answerer),
+                    len(subject.question_ids),
+                    after,
+                ),
+                judging_step(answer, settings.judge, self._questions(subject)),
             )
             yield Part(run_id, subject, steps)

@@ -6,18 +6,37 @@ import os
 import tomllib
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, TypeVar, get_args
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, TypeAdapter, ValidationError
 from pydantic_core import ErrorDetails
 
 from models.errors import BadInput
-from models.sweep_file import SweepFile
+from models.settings import LOCAL
+from models.sweep_file import JudgeFile, JudgeSection, Name, SweepFile
+
+Schema = TypeVar("Schema", bound=BaseModel)
 
 
 def read(path: Path, overrides: Sequence[str] = ()) -> SweepFile:
     """Paths come back absolute: the file's are relative to the file, an override's to the working folder."""
-    text = read_text(path, "sweep file")
+    return _read(SweepFile, path, overrides)
+
+
+def read_judge(path: Path | None, overrides: Sequence[str]) -> JudgeSection:
+    return _read(JudgeFile, path, overrides).judge
+
+
+def name(text: str) -> str:
+    """A sweep's name from the command line, held to the file's rule."""
+    try:
+        return TypeAdapter(Name).validate_python(text)
+    except ValidationError as error:
+        raise BadInput(f"Cannot use the name {text!r}{_explain(error.errors()[0])}") from None
+
+
+def _read(schema: type[Schema], path: Path | None, overrides: Sequence[str]) -> Schema:
+    text = read_text(path, "sweep file") if path else ""
     try:
         document = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
@@ -25,13 +44,13 @@ def read(path: Path, overrides: Sequence[str] = ()) -> SweepFile:
         if any(mark in text for mark in "\u00a0\u2018\u2019\u201c\u201d"):
             hint += " It has non-breaking spaces or curly quotes; retype them as plain ones."
         raise BadInput(f"{path} is not valid TOML: {error}.{hint}") from None
-    _anchor(document, path.parent)
+    _anchor(document, path.parent if path else Path())
     for override in anchored(overrides):
         _override(document, override)
     try:
-        return SweepFile.model_validate(document)
+        return schema.model_validate(document)
     except ValidationError as error:
-        raise BadInput(f"{path}: " + "\n  ".join(map(_explain, error.errors()))) from None
+        raise BadInput(f"{path or '--set'}: " + "\n  ".join(map(_explain, error.errors()))) from None
 
 
 def read_text(path: Path, what: str) -> str:
@@ -56,14 +75,22 @@ def anchored(overrides: Sequence[str]) -> list[str]:
         key, equals, value = (part.strip() for part in override.partition("="))
         if not (key and equals):
             raise BadInput(f"--set takes KEY=VALUE, such as benchmark.tiers=1M, and got {key!r}.")
-        fixed.append(
-            f"{key}={_absolute(Path(), str(_value(key, value)))}" if _is_path(key) else f"{key}={value}"
-        )
+        fixed.append(f"{key}={_located(key, str(_value(key, value)), Path()) or value}")
     return fixed
 
 
-def _is_path(key: str) -> bool:
-    return (key == "benchmark.path" or key.endswith(".prompt")) and ".params." not in key
+def _located(key: str, value: str, folder: Path) -> str | None:
+    """The value with its path made absolute, if it holds one."""
+    if ".params." in key:
+        return None
+    if key == "benchmark.path" or key.endswith(".prompt"):
+        return _absolute(folder, value)
+    if key.endswith(".model") and value.startswith(LOCAL) and value.lower().endswith(".gguf"):
+        file = value.removeprefix(LOCAL)
+        # OWNER/REPOSITORY/FILE.gguf is on the hub, unless its first folder is here.
+        if file.count("/") < 2 or Path(_absolute(folder, file.partition("/")[0])).exists():
+            return LOCAL + _absolute(folder, file)
+    return None
 
 
 def _absolute(folder: Path, path: str) -> str:
@@ -75,8 +102,8 @@ def _anchor(table: dict[str, Any], folder: Path, prefix: str = "") -> None:
     for key, value in table.items():
         if isinstance(value, dict):
             _anchor(value, folder, f"{prefix}{key}.")
-        elif isinstance(value, str) and _is_path(prefix + key):
-            table[key] = _absolute(folder, value)
+        elif isinstance(value, str):
+            table[key] = _located(prefix + key, value, folder) or value
 
 
 def _value(key: str, text: str) -> Any:

@@ -8,7 +8,7 @@ import re
 from collections.abc import Mapping
 from importlib.resources import files
 
-CURRENT = {"extractor": "extractor.v1", "answerer": "answerer.v1", "judge": "judge.v1"}
+CURRENT = {"extractor": "extractor.v1", "answerer": "answerer.v1", "judge": "judge.v1", "order": "order.v1"}
 _REQUIRED = {"extractor": {"conversation"}, "answerer": {"memories", "question"}, "judge": {"answer", "item"}}
 _DIVIDER = re.compile(r"^--- user ---\n", re.MULTILINE)
 _SLOT = re.compile(r"\{\{\s*(\w+)\s*\}\}")

@@ -71,7 +71,7 @@ class Invalid(Failure):
 
 
 class Exhausted(Failure):
-    """The reply did not fit the output cap, even once that was raised."""
+    """The reply cannot be used, and another attempt would give the same."""
 
 
 class Refusal(Failure):

@@ -9,6 +9,7 @@ from sqlalchemy import Connection
 from models.store import shards
 from models.store.outputs import Assignment, Entry, Result
 from models.store.shards import LeaseLost
+from worker.llm.client import Endpoint
 from worker.llm.limiter import Permit
 from worker.services import Services
 
@@ -27,6 +28,7 @@ class Job:
         self.read = services.database.run
         self.line: Hashable = (work.sweep_id, work.stage)
         self.done = 0  # Of `work.total` chunks, questions or rubric items.
+        self.endpoints: dict[str, Endpoint] = {}  # By role.
         self.stopping = False
         self.task: asyncio.Task[None] | None = None
         self.in_flight: set[asyncio.Task[Any]] = set()

@@ -1,12 +1,15 @@
 """The judge stage: grade each rubric item of each answer, then score the question."""
 
+from dataclasses import replace
+
 from models.benchmark import Question
-from models.results import Verdict
-from models.store import conversations, outputs
+from models.results import ORDER_ITEM, Fingerprint, Verdict, judged_items
+from models.store import conversations, fingerprints, outputs
 from worker.faults import Failure
 from worker.job import Job, together
-from worker.llm.calls import ask
-from worker.scoring import rubric
+from worker.llm.calls import ask, reach
+from worker.llm.endpoints import fingerprint
+from worker.scoring import order, rubric
 from worker.scoring.baselines import lexical
 
 
@@ -15,36 +18,58 @@ async def judge(job: Job) -> None:
     answers = await job.read(outputs.answers, job.work.answer_id)
     stored = await job.read(outputs.verdicts, job.id)
     job.done = sum(map(len, stored.values()))
+    identity = await _identify(job)
 
     async def verdict(id: int, item: int, answer: str) -> Verdict:
         if (found := stored[id].get(item)) is None:
-            found = await _grade(job, questions[id], item, answer)
-            await job.save(found, id)
+            try:
+                found = await _grade(job, questions[id], item, answer, identity)
+            except Failure as failure:
+                found = Verdict(item, None, error=str(failure), usage=failure.usage)
+            await job.save(replace(found, fingerprint=identity.hash), id)
             job.done += 1
         return found
 
     async def score(id: int, answer: str) -> list[Verdict]:
-        verdicts = await together(verdict(id, item, answer) for item in range(len(questions[id].rubric)))
+        items = judged_items(questions[id], job.settings.judge.protocol)
+        verdicts = await together(verdict(id, item, answer) for item in items)
         if result := rubric.score(verdicts):
             await job.save(result, id)
         return verdicts
 
     # A question with no answer is the answer shard's failure, and is left unscored.
-    judged = await together(
-        score(id, answer.text) for id, answer in answers.items() if answer.text is not None
-    )
+    texts = {id: answer.text for id, answer in answers.items() if id in questions and answer.text is not None}
+    judged = await together(score(id, text) for id, text in texts.items())
     if cause := next((found.error for verdicts in judged for found in verdicts if found.error), None):
         raise Failure(cause)
 
 
-async def _grade(job: Job, question: Question, item: int, answer: str) -> Verdict:
-    model, criterion = job.settings.judge.judge, question.rubric[item]
-    if model.is_baseline:
-        return lexical(item, criterion, answer)
-    try:
-        grade, usage = await ask(
-            job, "judge", model, rubric.fields(question.text, criterion, answer), rubric.Grade
-        )
-    except Failure as failure:
-        return Verdict(item, None, error=str(failure), usage=failure.usage)
-    return Verdict(item, grade.score, grade.reason, usage=usage)
+async def _identify(job: Job) -> Fingerprint:
+    """This worker's judge, which must be the one that gave the run's other verdicts."""
+    model = job.settings.judge.judge
+    mine = fingerprint(model, None if model.is_baseline else await reach(job, "judge", model))
+    for other in await job.read(fingerprints.of_run, job.work.run.id):
+        if differing := [
+            name for name in mine.facts | other.facts if mine.facts.get(name) != other.facts.get(name)
+        ]:
+            raise Failure(
+                f"judge {model.name}: it differs in {', '.join(differing)} from the one that began this run; "
+                "rerun with that one, or score the whole run anew with `memsweep judge rescore`"
+            )
+    return await job.write(fingerprints.register, mine)
+
+
+async def _grade(job: Job, question: Question, item: int, answer: str, identity: Fingerprint) -> Verdict:
+    settings = job.settings.judge
+    if settings.judge.is_baseline:
+        return lexical(item, question.rubric[item], answer)
+    portable = identity.deterministic and settings.reuse_verdicts
+    if item != ORDER_ITEM:
+        fields = rubric.fields(question.text, question.rubric[item], answer)
+        grade, usage = await ask(job, "judge", settings.judge, fields, rubric.Grade, portable)
+        return Verdict(item, grade.score, grade.reason, usage=usage)
+    model, events = settings.judge.model_copy(update={"prompt": settings.order_prompt}), len(question.rubric)
+    fields = rubric.fields(question.text, order.numbered(question.rubric), answer)
+    found, usage = await ask(job, "judge", model, fields, order.matches_among(events), portable)
+    reason = f"The answer gives the rubric's events as {found.matches}; 0 is another event."
+    return Verdict(item, order.agreement(found.matches, events), reason, usage=usage)

@@ -8,12 +8,10 @@ from weakref import WeakValueDictionary
 import aiohttp
 from redis.asyncio import Redis
 
-from models.settings import Model
 from models.store import ledger, outputs
 from worker.database import Batch, Database
-from worker.faults import api_key
-from worker.llm.client import Endpoint, http_client
-from worker.llm.limiter import PERMIT_LIFE, Lane, Limiter
+from worker.llm.endpoints import Endpoints
+from worker.llm.limiter import PERMIT_LIFE, Limiter
 
 _PROMPT_TOKENS_IN_HAND = 4_000_000
 
@@ -52,17 +50,9 @@ class Services:
         self.commit = Batch(database, outputs.commit)
         self.http = aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=4))
         self.search_indexes = asyncio.Semaphore(2)  # One of a 10M conversation takes over 100 MB to build.
-        self._model_http = http_client()
-        self._endpoints: dict[Hashable, Endpoint] = {}
+        self.endpoints = Endpoints()
         self._locks: WeakValueDictionary[Hashable, asyncio.Lock] = WeakValueDictionary()
         self._prompts: WeakValueDictionary[int, Allowance] = WeakValueDictionary()
-
-    def endpoint(self, who: str, model: Model) -> tuple[Endpoint, Lane]:
-        assert model.base_url is not None
-        name = (model.base_url, key := api_key(model.access, who), model.name)
-        if name not in self._endpoints:
-            self._endpoints[name] = Endpoint(self._model_http, model.base_url, key)
-        return self._endpoints[name], self.limiter.lane(*name)
 
     def lock(self, *name: Hashable) -> asyncio.Lock:
         return self._locks.setdefault(name, asyncio.Lock())
@@ -73,4 +63,4 @@ class Services:
 
     async def close(self) -> None:
         await self.http.close()
-        await self._model_http.aclose()
+        await self.endpoints.close()

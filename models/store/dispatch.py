@@ -14,7 +14,7 @@ from sqlalchemy.dialects.postgresql import insert
 from models.store import shards as transitions
 from models.tables import conversations, outputs, runs, shards, sweeps, workers
 
-QUEUES = ("ingest", "answer", "judge")
+QUEUES = ("ingest", "answer", "judge", "local")  # The last is for any stage whose model is local.
 _LOST_AFTER = timedelta(seconds=4)
 _ACTIVE = shards.c.state.in_(("ready", "running"))
 _UNSENT = (shards.c.state == "ready") & shards.c.sent_to.is_(None) & transitions.due()

@@ -27,6 +27,7 @@ class Claim:
     key: str
     shard_id: int
     token: int
+    portable: bool = False  # Any sweep's reply will do.
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,10 +60,13 @@ _CLAIM = text(f"""
     SELECT DISTINCT ON (asked.sweep_id, asked.key)
         asked.sweep_id, asked.key, asked.shard_id, asked.token, reused.text, coalesce(reused.calls, 0),
         reused.input_tokens, reused.output_tokens, reused.cost_usd, reused.latency_ms
-    FROM json_populate_recordset(NULL::replies, CAST(:rows AS json)) AS asked
+    FROM json_to_recordset(CAST(:rows AS json))
+        AS asked(sweep_id bigint, key text, shard_id bigint, token int, portable bool)
     JOIN sweeps ON sweeps.id = asked.sweep_id
-    LEFT JOIN LATERAL (SELECT * FROM replies WHERE sweep_id = sweeps.reuse_id AND key = asked.key LIMIT 1)
-        AS reused ON true
+    LEFT JOIN LATERAL (
+        SELECT * FROM replies
+        WHERE key = asked.key AND text IS NOT NULL AND (asked.portable OR sweep_id = sweeps.reuse_id) LIMIT 1
+    ) AS reused ON true
     ORDER BY asked.sweep_id, asked.key
     ON CONFLICT (sweep_id, key) DO UPDATE SET shard_id = excluded.shard_id, token = excluded.token
         WHERE replies.text IS NULL AND NOT {_ALIVE.format("replies")}
@@ -144,7 +148,7 @@ def _admit(db: Connection, sweep_id: int, batch: Sequence[Attempt]) -> dict[UUID
         sweeps.pause(db, sweep_id, sweeps.budget_spent(purse.budget_usd, purse.charged_usd))
         return dict.fromkeys(admissions, "stop")
     rows = [values_of(a) | values_of(a.claim) for a in going]
-    insert_new(db, attempts, [{name: row[name] for name in row if name != "claim"} for row in rows])
+    insert_new(db, attempts, [{name: row[name] for name in row if name in attempts.c} for row in rows])
     if reserved:
         db.execute(_CHARGE, {"id": sweep_id, "amount": reserved})
     return admissions

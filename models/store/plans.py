@@ -1,9 +1,9 @@
 """Storing a plan: runs, their parts, and a shard for each output that the sweep does not have yet."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 
-from sqlalchemy import ARRAY, Connection, Text, any_, delete, exists, func, literal, select, update
+from sqlalchemy import ARRAY, Connection, Text, any_, delete, exists, literal, select, update
 from sqlalchemy.dialects.postgresql import insert
 
 from models import tables
@@ -36,6 +36,7 @@ class Part:
     run_id: int
     subject: Subject
     steps: tuple[Step, ...]
+    borrowed: Mapping[str, int | None] = field(default_factory=dict)  # Links to other runs' outputs.
 
 
 def save_run(db: Connection, sweep_id: int, arm: str, tier: str, repeat: int, settings: RunSettings) -> int:
@@ -51,6 +52,12 @@ def subjects(db: Connection, run_id: int) -> list[Subject]:
     query = select(parts.c.conversation_id, conversations.c.key, parts.c.question_ids).join(conversations)
     rows = db.execute(query.where(parts.c.run_id == run_id).order_by(parts.c.conversation_id))
     return [Subject(id, key, tuple(question_ids)) for id, key, question_ids in rows]
+
+
+def links(db: Connection, run_id: int) -> dict[int, dict[str, int]]:
+    """By conversation, the outputs that a run's verdicts rest on."""
+    rows = db.execute(select(parts).where(parts.c.run_id == run_id))
+    return {row.conversation_id: {"ingest_id": row.ingest_id, "answer_id": row.answer_id} for row in rows}
 
 
 def has_results(db: Connection, run_id: int, of: str) -> bool:
@@ -109,6 +116,7 @@ def _link(db: Connection, plan: Iterable[Part], ids: dict[str, int]) -> None:
     rows = [
         {"run_id": part.run_id, "conversation_id": part.subject.conversation_id}
         | {"question_ids": list(part.subject.question_ids)}
+        | dict(part.borrowed)
         | {f"{step.stage}_id": ids[step.key] for step in part.steps}
         for part in plan
     ]
@@ -138,8 +146,3 @@ def _drop_unlinked(db: Connection, sweep_id: int) -> None:
             )
         elif owners[id] != run_id:
             db.execute(update(shards).where(shards.c.id == id).values(run_id=owners[id]))
-
-
-def rubric_items(db: Connection, subject: Subject) -> int:
-    items = func.sum(func.json_array_length(tables.questions.c.rubric))
-    return int(db.scalar(select(items).where(tables.questions.c.id.in_(subject.question_ids))) or 0)

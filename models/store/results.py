@@ -8,7 +8,7 @@ from sqlalchemy import Connection, Row, func, select
 from models.results import Answer, Ingest, Outcome, Run, RunResults, Verdict
 from models.settings import STAGES
 from models.store import conversations as content
-from models.store import outputs
+from models.store import fingerprints, outputs
 from models.tables import conversations, memories, parts, scopes, shards
 
 
@@ -19,7 +19,7 @@ def read(db: Connection, run: Run) -> RunResults:
         query.order_by(func.length(conversations.c.key), conversations.c.key.collate("C"))
     ).all()
     ingests = tuple(_ingest(db, part) for part in rows if part.ingest_id is not None)
-    return RunResults(run, tuple(_outcomes(db, list(rows))), ingests)
+    return RunResults(run, tuple(_outcomes(db, list(rows))), ingests, fingerprints.of_run(db, run.id))
 
 
 def _outcomes(db: Connection, rows: list[Row[Any]]) -> Iterator[Outcome]:

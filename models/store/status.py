@@ -47,6 +47,7 @@ class Status:
     stages: dict[str, Progress]
     troubles: tuple[Trouble, ...]
     unserved: tuple[str, ...]  # Queues with ready shards and no worker.
+    has_local: bool
 
     @property
     def shards(self) -> dict[str, int]:
@@ -88,7 +89,7 @@ def of(db: Connection, sweep: sweeps.Sweep) -> Status:
     }
     unserved = {row.queue for row in rows if row.state in ("ready", "running")} - served
     troubles = tuple(Trouble(*cause, count) for cause, count in causes.most_common())
-    return Status(sweep, stages, troubles, tuple(sorted(unserved)))
+    return Status(sweep, stages, troubles, tuple(sorted(unserved)), any(row.queue == "local" for row in rows))
 
 
 def spending(db: Connection, sweep_id: int) -> Spending:

@@ -7,7 +7,7 @@ from typing import Any
 import typer
 
 from models.errors import BadInput
-from orchestrator.cli import operate, read, run, start
+from orchestrator.cli import judge, operate, read, run, start
 from orchestrator.cli.output import say
 
 app = typer.Typer(
@@ -34,6 +34,8 @@ COMMANDS: dict[str, list[Callable[..., Any]]] = {
 for panel, commands in COMMANDS.items():
     for command in commands:
         app.command(rich_help_panel=panel)(command)
+
+app.add_typer(judge.app, name="judge", rich_help_panel="More")
 
 
 def main() -> None:

@@ -19,7 +19,7 @@ Attached = Annotated[bool, typer.Option("--attached", hidden=True)]
 def worker(
     queues: Annotated[
         str, typer.Option(help="The queues to take, with commas between.")
-    ] = "ingest,answer,judge",
+    ] = "ingest,answer,judge,local",
     slots: Slots = DEFAULT_SLOTS,
     lease: Annotated[
         float,

@@ -25,7 +25,8 @@ KeysOnWorkers = Annotated[
 ]
 Slots = Annotated[int, typer.Option(min=1, help="Shards of each stage that a worker runs at once.")]
 Workers = Annotated[
-    int | None, typer.Option(min=0, help="Worker processes to start: two unless told. 0 uses those that run.")
+    int | None,
+    typer.Option(min=0, help="Workers to start: two, or one for a local model. 0 uses those that run."),
 ]
 DEFAULT_SLOTS = 48
 _LEDGER_EVERY = 2
@@ -76,8 +77,11 @@ def work_on(name: str, workers: int | None, slots: int, flower: bool, json: bool
     if status.state == "running":
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         with Crew(name) as crew:
+            # Each worker that takes the local queue loads the model, and one server already fills the CPU.
+            default = 1 if status.has_local else 2
             crew.start_workers(
-                2 if workers is None else workers, ["--sweep", str(status.sweep.id), "--slots", str(slots)]
+                default if workers is None else workers,
+                ["--sweep", str(status.sweep.id), "--slots", str(slots)],
             )
             if flower:
                 say(f"Flower: {crew.start_flower()}/tasks")

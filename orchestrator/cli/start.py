@@ -50,6 +50,7 @@ def doctor(
     arms = freeze.arms(sweep_reader.read(file, overrides or ())) if file else {}
     checks = list(doctor.servers())
     if (reachable := all(check.ok for check in checks)) and arms:
+        freeze.fetch_local(model for settings in arms.values() for model in settings.models.values())
         checks += asyncio.run(doctor.endpoints(arms))
     healthy = all(check.ok for check in checks)
     if json:
@@ -69,7 +70,17 @@ def plan(file: File, overrides: Overrides = None, json: JsonFlag = False) -> Non
     from orchestrator.reports.plan import as_json, print_plan, total
 
     sweep = sweep_reader.read(file, overrides or ())
-    planned = estimate(freeze.arms(sweep), catalog.load(sweep.benchmark), sweep.repeats)
+    arms = freeze.arms(sweep)
+    judge, speed = next(iter(arms.values())).judge.judge, None
+    if judge.is_local:
+        import asyncio
+
+        from orchestrator.judges.check import seconds_per_verdict
+
+        freeze.fetch_local([judge])
+        say(f"Measuring the speed of {judge.name} on this machine.")
+        speed = asyncio.run(seconds_per_verdict(judge))
+    planned = estimate(arms, catalog.load(sweep.benchmark), sweep.repeats, speed)
     if sweep.budget_usd is not None and (total(planned).cost_usd or 0) > sweep.budget_usd:
         planned.warnings.append(
             f"This costs more than budget_usd = {sweep.budget_usd:g}, so the sweep will pause."

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from typing import Any
 
 from models.errors import BadInput
-from models.results import Outcome, RunResults, Usage
+from models.results import ORDER_ITEM, Outcome, RunResults, Usage
 from orchestrator.analysis.retrieval import match
 from orchestrator.reports.text import visible
 
@@ -73,7 +73,7 @@ def _measurements(outcome: Outcome) -> dict[str, Any]:
 
 
 def _verdicts(outcome: Outcome) -> list[dict[str, Any]]:
-    rubric = dict(enumerate(outcome.question.rubric))
+    rubric = {ORDER_ITEM: "(the order of events)", **dict(enumerate(outcome.question.rubric))}
     return [
         {"item": rubric.get(each.item), "score": each.score, "reason": each.reason, "error": each.error}
         for each in sorted(outcome.verdicts, key=lambda verdict: verdict.item)

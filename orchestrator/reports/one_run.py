@@ -16,6 +16,7 @@ from orchestrator.reports import scores, text
 def print_run(console: Console, results: RunResults) -> None:
     console.print(text.literal(results.run.name, "bold cyan"))
     scores.print_method(console, {results.run.name: results.run.settings})
+    scores.print_judging(console, {results.run.name: results})
     _scores(console, results)
     scores.print_failures(console, [results])
     _retrieval(console, results)

@@ -40,6 +40,8 @@ def print_plan(console: Console, name: str, plan: Plan) -> None:
     arms = list(next(iter(plan.context_tokens.values()), ()))
     sizes = [[arm, *(f"{by_arm[arm]:,}" for by_arm in plan.context_tokens.values())] for arm in arms]
     console.print(table(["arm", *plan.context_tokens], sizes))
+    if plan.seconds_per_verdict is not None:
+        console.print(f"\nThe local judge took {plan.seconds_per_verdict:.1f} s a verdict on this machine.")
     replies = ", ".join(f"{tokens} tokens for the {role}" for role, tokens in estimate.REPLY_TOKENS.items())
     console.print(
         f"\nThis is the whole sweep from its start. Assumed: replies of {replies} (a reasoning model spends "

@@ -8,7 +8,7 @@ from models.settings import essentials
 from orchestrator.analysis.costs import costs, injection
 from orchestrator.analysis.ingest import ingest_figures
 from orchestrator.analysis.retrieval import RetrievalMetrics, retrieval_metrics
-from orchestrator.analysis.summary import Summary, by_category, failure_causes, summarise
+from orchestrator.analysis.summary import Summary, by_category, failure_causes, mean_rounded_down, summarise
 from orchestrator.reports.one_run import print_run
 from orchestrator.reports.scores import baselines
 from orchestrator.reports.side_by_side import print_sweep
@@ -28,6 +28,10 @@ def as_json(results: RunResults) -> dict[str, Any]:
         "protocol": run.settings.judge.protocol,
         "baselines": list(baselines(run.settings).values()),
         **_summary(summarise(outcomes)),
+        "mean_score_rounded_down": mean_rounded_down(outcomes)
+        if run.settings.judge.protocol == "paper"
+        else None,
+        "fingerprints": [asdict(fingerprint) for fingerprint in results.fingerprints],
         "categories": {name: _summary(summary) for name, summary in by_category(outcomes).items()},
         "failures": [{"cause": cause, "count": count} for cause, count in failure_causes(outcomes).items()],
         "retrieval": _retrieval(retrieval_metrics(outcomes, run.settings.answer.top_k))

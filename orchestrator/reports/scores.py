@@ -9,11 +9,14 @@ from rich.text import Text
 
 from models.results import PASS_MARK, RunResults
 from models.settings import BASELINES, RunSettings
-from orchestrator.analysis.summary import Summary, failure_causes
+from orchestrator.analysis.summary import Summary, failure_causes, mean_rounded_down
 from orchestrator.reports import text
 
 _CAUSES_SHOWN = 10
-_PROTOCOLS = {"rubric": f"the mean of a question's rubric items; {PASS_MARK} or more passes"}
+_PROTOCOLS = {
+    "rubric": f"the mean of a question's rubric items; {PASS_MARK} or more passes",
+    "paper": "as rubric, but event_ordering scores (tau-b + 1) / 2",
+}
 _BASELINE_NOTES = {
     "answerer": "it quotes memories",
     "judge": "it matches words, not meaning",
@@ -56,6 +59,23 @@ def print_method(console: Console, runs: Mapping[str, RunSettings]) -> None:
     for (note, style), names in notes.items():
         where = "" if len(names) == len(runs) else f" (in {', '.join(names)})"
         console.print(text.literal(f"{note}{where}.", style))
+
+
+def print_judging(console: Console, runs: Mapping[str, RunResults]) -> None:
+    """The judges' fingerprints, and the paper protocol's second figure."""
+    prints = {found.hash: found for each in runs.values() for found in each.fingerprints}
+    for found in prints.values():
+        kind = "deterministic" if found.deterministic else "not known to be deterministic"
+        console.print(text.literal(f"Judge fingerprint: {found.hash} ({kind}).", "dim"))
+    for name, each in runs.items():
+        if len(each.fingerprints) > 1:
+            note = f"{name} mixes verdicts of different judges. Score it anew with `memsweep judge rescore`."
+            console.print(text.literal(note, "red"))
+        if each.run.settings.judge.protocol == "paper":
+            mean = text.fraction(mean_rounded_down(each.outcomes))
+            console.print(
+                text.literal(f"{name}: mean {mean} with half credit rounded down, as BEAM's code does.")
+            )
 
 
 def print_gaps(console: Console, pending: int, summaries: Sequence[Summary]) -> None:

@@ -18,7 +18,7 @@ from models.store.ledger import Attempt, Claim, Reply, Settlement
 from worker.faults import Adapted, Exhausted, Failure, Fault, Invalid, Transient
 from worker.job import Job, Paused
 from worker.llm import cost
-from worker.llm.client import Completion, Request, size
+from worker.llm.client import Completion, Endpoint, Request, size
 from worker.llm.limiter import Permit
 from worker.llm.retry import persist
 
@@ -28,27 +28,48 @@ _RAISED_CAP = 4
 
 
 async def ask_text(job: Job, role: str, model: Model, fields: dict[str, str]) -> Reply:
-    return await _Call(job, role, model, fields, None).reply()
+    return await _Call(job, role, model, await reach(job, role, model), fields, None).reply()
 
 
 async def ask(
-    job: Job, role: str, model: Model, fields: dict[str, str], shape: type[Shape]
+    job: Job, role: str, model: Model, fields: dict[str, str], shape: type[Shape], portable: bool = False
 ) -> tuple[Shape, Usage]:
-    reply = await _Call(job, role, model, fields, shape).reply()
-    return _parse(reply.text, shape), reply.usage
+    """With `portable`, any sweep's reply to the same call will do."""
+    reply = await _Call(job, role, model, await reach(job, role, model), fields, shape, portable).reply()
+    return parse(reply.text, shape), reply.usage
+
+
+async def reach(job: Job, role: str, model: Model) -> Endpoint:
+    """One endpoint a role for the whole shard, so that its replies have one fingerprint."""
+    if role not in job.endpoints:
+        async with job.services.lock(job.work.lease, role):
+            who = f"{role} {model.name}"
+            job.endpoints[role] = job.endpoints.get(role) or await persist(
+                lambda: job.services.endpoints.get(who, model)
+            )
+    return job.endpoints[role]
 
 
 class _Call:
     def __init__(
-        self, job: Job, role: str, model: Model, fields: dict[str, str], shape: type[BaseModel] | None
+        self,
+        job: Job,
+        role: str,
+        model: Model,
+        endpoint: Endpoint,
+        fields: dict[str, str],
+        shape: type[BaseModel] | None,
+        portable: bool = False,
     ) -> None:
         assert model.prompt is not None
         self.job, self.shape, self.who = job, shape, f"{role} {model.name}"
-        messages, schema = prompts.render(model.prompt.text, fields), _schema(shape) if shape else None
+        messages, schema = prompts.render(model.prompt.text, fields), schema_of(shape) if shape else None
         self.request = Request(model, messages, schema, OUTPUT_CAPS[role])
-        key = digest(model.base_url, model.name, messages, model.params, schema, job.work.run.repeat)
-        self.claim = Claim(job.work.sweep_id, key, job.work.lease.shard_id, job.work.lease.token)
-        self.endpoint, self.lane = job.services.endpoint(self.who, model)
+        key = digest(endpoint.facts, messages, model.params, schema, job.work.run.repeat)
+        self.claim = Claim(job.work.sweep_id, key, job.work.lease.shard_id, job.work.lease.token, portable)
+        self.endpoint = endpoint
+        # A local model's key is this process's own secret, so its lane is too.
+        self.lane = job.services.limiter.lane(endpoint.address, endpoint.key, model.name)
         self.usage = Usage()  # Of every reply that was paid for on the way to a valid one.
 
     async def reply(self) -> Reply:
@@ -117,7 +138,7 @@ class _Call:
         if (flaw := _flaw(completion.text, self.shape)) is None:
             return
         if not completion.truncated:
-            raise Invalid(f"{self.who}: {flaw}")
+            raise (Exhausted if self.endpoint.deterministic else Invalid)(f"{self.who}: {flaw}")
         cause = f"{self.who}: it used up its output tokens before it had replied"
         if self.request.cap_factor > 1:
             raise Exhausted(f"{cause}; raise params.max_tokens")
@@ -130,18 +151,18 @@ def _flaw(text: str, shape: type[BaseModel] | None) -> str | None:
         return "the reply is empty"
     try:
         if shape:
-            _parse(text, shape)
+            parse(text, shape)
     except (ValueError, RecursionError):
         return "the reply is not the JSON that was asked for"
     return None
 
 
 @cache
-def _schema(shape: type[BaseModel]) -> dict[str, Any]:
+def schema_of(shape: type[BaseModel]) -> dict[str, Any]:
     return shape.model_json_schema() | {"additionalProperties": False}
 
 
-def _parse(text: str, shape: type[Shape]) -> Shape:
+def parse(text: str, shape: type[Shape]) -> Shape:
     """The whole reply must be the object, bare or in one code fence: nothing is fished out of prose."""
     if text.startswith("```") and text.endswith("```"):
         text = text[3:-3].removeprefix("json")

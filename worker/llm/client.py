@@ -70,11 +70,14 @@ class Dialect:
 class Endpoint:
     """A model at an address, with a key. What it learns of the dialect lasts as long as the process."""
 
+    deterministic = False
+
     def __init__(self, http: httpx2.AsyncClient, base_url: str, key: str | None) -> None:
         self.key = key
         self.dialect = Dialect()
         self.tokens_per_char = 0.25
-        self._address = base_url
+        self.http, self.address, self.url = http, base_url, f"{base_url}/chat/completions"
+        self.facts: dict[str, str] = {}  # What decides its replies, as far as that is known.
         self._sdk = openai.AsyncOpenAI(
             base_url=base_url, api_key=key or "none", max_retries=0, http_client=http
         )
@@ -110,11 +113,19 @@ class Endpoint:
         self, who: str, request: Request, body: dict[str, Any], headers: dict[str, str]
     ) -> Completion:
         """Raises a Fault for anything but a completion. The reply's headers go into `headers` either way."""
+        return await self.post(self.url, who, request, body, headers)
+
+    def as_openai(self, reply: dict[str, Any]) -> dict[str, Any]:
+        return reply
+
+    async def post(
+        self, url: str, who: str, request: Request, body: dict[str, Any], headers: dict[str, str]
+    ) -> Completion:
         timeout, started = request.model.access.timeout, time.perf_counter()
         try:
             async with asyncio.timeout(timeout):
                 response = await self._sdk.post(
-                    "/chat/completions", cast_to=httpx2.Response, body=body, options={"timeout": timeout}
+                    url, cast_to=httpx2.Response, body=body, options={"timeout": timeout}
                 )
         except openai.APIStatusError as error:
             response = error.response
@@ -133,7 +144,7 @@ class Endpoint:
                 code = str(reply["error"].get("code") if isinstance(reply["error"], dict) else "")
                 status = int(code) if code.isdecimal() else _STATUS_OF_CODE.get(code, 500)
                 raise self._refused(who, request, body, status, headers, text)
-            return self._completion(who, request, reply, latency_ms)
+            return self._completion(who, request, self.as_openai(reply), latency_ms)
         except (ValueError, LookupError, TypeError, AttributeError):
             raise _unbilled(Transient(f"{who}: the reply is not a chat completion", "unknown")) from None
 
@@ -187,7 +198,7 @@ class Endpoint:
         link: BaseException | None = error
         while link is not None:
             if type(link).__name__.startswith(("ClientConnector", "ConnectionTimeout")):
-                return Transient(f"{who}: cannot connect to {self._address}", "unsent")
+                return Transient(f"{who}: cannot connect to {self.address}", "unsent")
             link = link.__cause__
         return _unbilled(Transient(f"{who}: {cause}", "unknown", timeout=cause.startswith("no reply")))
 

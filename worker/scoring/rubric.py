@@ -6,7 +6,7 @@ from typing import Annotated
 
 from pydantic import BaseModel, BeforeValidator, Field
 
-from models.results import PASS_MARK, Score, Verdict
+from models.results import ORDER_ITEM, PASS_MARK, Score, Verdict
 
 GRADES = (0, 0.5, 1)
 # The line ends that JSON leaves as they are.
@@ -31,9 +31,10 @@ def fields(question: str, item: str, answer: str) -> dict[str, str]:
 
 
 def score(verdicts: Sequence[Verdict]) -> Score | None:
-    """None unless every item was graded."""
+    """None unless every item was graded. A verdict on the order of events stands in for the items."""
     grades = [verdict.score for verdict in verdicts if verdict.score is not None]
     if not grades or len(grades) < len(verdicts):
         return None
-    mean = sum(grades) / len(grades)
+    order = next((verdict.score for verdict in verdicts if verdict.item == ORDER_ITEM), None)
+    mean = sum(grades) / len(grades) if order is None else order
     return Score(mean, mean >= PASS_MARK)

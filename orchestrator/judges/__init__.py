@@ -1,0 +1,1 @@
+"""Tools for judges: rescoring with another, and checking one."""

@@ -1,0 +1,87 @@
+"""A real llama-server that memsweep starts, with SmolLM2 standing in for a real judge."""
+
+import json
+
+import psutil
+import pytest
+
+from models.errors import BadInput
+from tests.harness import until
+from tests.smol import smol
+from worker.llm.local import weights
+
+# Two conversations, so that two workers each have one.
+FEW = {"name": "sample", "conversations": "0-1", "categories": ["knowledge_update"]}
+
+
+def local(**more):
+    return {"model": f"local:{smol()}", "context_length": 1024} | more
+
+
+def servers(*workers):
+    children = [child for worker in workers for child in psutil.Process(worker.pid).children()]
+    return [child for child in children if child.name() == "llama-server" and "-m" in child.cmdline()]
+
+
+def test_verdicts_are_identical_across_a_restart_another_order_and_a_second_worker(alone):
+    def judged(conversations=("0-1",), **judge):
+        file = alone.sweep(benchmark=FEW, judge=local(**judge))
+        for chosen in conversations:
+            alone.run(file, "--set", f"benchmark.conversations={chosen}")
+        return alone.export(file.stem), alone.status(file.stem)["ledger"]["calls"]
+
+    (plain,) = alone.start_workers(1, "--queues", "ingest,answer,judge", "--lease", 15)
+    (first,) = alone.start_workers(1, "--queues", "local", "--slots", 1, "--lease", 15)
+    export, calls = judged(reuse_verdicts=False)
+    verdicts = [verdict for line in export.splitlines() for verdict in json.loads(line)["verdicts"]]
+    assert len(verdicts) == calls >= 2
+    assert all(verdict["reason"] and verdict["score"] is not None for verdict in verdicts)
+
+    (server,) = servers(first)
+    server.kill()
+    assert judged(["1", "0-1"], reuse_verdicts=False) == (export, calls)
+    assert judged() == (export, 0)
+
+    (second,) = alone.start_workers(1, "--queues", "local", "--slots", 1, "--lease", 15)
+    assert judged(reuse_verdicts=False) == (export, calls)
+    running = servers(first, second)
+    assert (len(running), servers(plain)) == (2, [])
+
+    first.terminate()
+    second.kill()
+    until(lambda: not any(server.is_running() and server.status() != "zombie" for server in running))
+
+
+def test_a_server_killed_in_a_call_is_restarted_and_an_overlong_prompt_is_never_scored(memsweep):
+    (worker,) = memsweep.processes[:1]
+    file = memsweep.sweep(benchmark=FEW | {"conversations": "0"}, judge=local(reuse_verdicts=False))
+    memsweep("submit", file)
+    until(lambda: servers(worker))[0].kill()
+    (report,) = memsweep.run(file, "--json").json["runs"]
+    assert report["scored"] == report["planned"]
+    assert set(report["fingerprints"][0]["facts"]) == {"weights", "build", "settings", "hardware", "prompt"}
+
+    (prompt := memsweep.folder / "long.txt").write_text("Grade the answer with care. " * 400)
+    overlong = memsweep.sweep(benchmark=FEW, judge=local(prompt=prompt))
+    (report,) = memsweep.run(overlong, "--json", code=1).json["runs"]
+    assert report["scored"] == 0
+    assert "context length" in report["failures"][0]["cause"]
+
+
+def test_missing_weights_are_bad_input_here_and_pause_the_sweep_on_a_worker(memsweep):
+    file = memsweep.sweep(benchmark=FEW, judge={"model": "local:absent.gguf"})
+    assert f"Cannot read the weights {memsweep.folder}/absent.gguf" in memsweep("run", file, code=2).err
+    assert "Cannot read the weights" in memsweep.run(file, code=3).err
+    assert memsweep.report(file.stem)["scored"] == 0
+
+
+def test_weights_that_cannot_be_downloaded_are_named_and_nothing_stands_in(memsweep, provider, tmp_path):
+    hub = {"HF_ENDPOINT": provider.url, "HF_HUB_CACHE": str(tmp_path)}
+    process = memsweep.start("run", memsweep.sweep(judge={"model": "local:qwen"}), **hub)
+    assert process.wait(60) == 2
+    assert "Cannot download Qwen3.5-4B-Q4_K_M.gguf" in process.log.read_text()
+
+
+def test_weights_too_large_for_the_machine_are_refused():
+    with pytest.raises(BadInput, match="GB of memory"):
+        weights.require_memory("local:qwen-35b", psutil.virtual_memory().total)

@@ -1,0 +1,78 @@
+"""The endpoints of one process, each made at its first use."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Hashable
+from urllib.parse import urlsplit
+
+from models.errors import BadInput
+from models.results import Fingerprint
+from models.settings import Model, digest
+from worker.faults import Blocked, api_key
+from worker.llm import served
+from worker.llm.client import Endpoint, http_client
+from worker.llm.local.endpoint import LocalEndpoint
+
+_HOSTED = ("api.openai.com", "openrouter.ai")
+
+
+class Endpoints:
+    def __init__(self) -> None:
+        self._http = http_client()
+        self._known: dict[Hashable, Endpoint] = {}
+        self._locks: dict[Hashable, asyncio.Lock] = defaultdict(asyncio.Lock)
+
+    async def get(self, who: str, model: Model) -> Endpoint:
+        key = api_key(model.access, who)
+        name = (
+            model.base_url,
+            model.name,
+            key,
+            model.is_local and (model.context_length, model.access.concurrency),
+        )
+        async with self._locks[name]:
+            endpoint = self._known.get(name)
+            if (
+                endpoint is None or "server" in endpoint.facts
+            ):  # A user may restart a server with other weights at the same address.
+                made = await self._make(who, model, key)
+                endpoint = endpoint if endpoint and endpoint.facts == made.facts else made
+                self._known[name] = endpoint
+            return endpoint
+
+    async def _make(self, who: str, model: Model, key: str | None) -> Endpoint:
+        if model.base_url is None:
+            try:
+                return await asyncio.to_thread(LocalEndpoint, self._http, model)
+            except BadInput as error:
+                raise Blocked(f"{who}: {' '.join(str(error).split()).rstrip('.')}") from None
+        hosted = urlsplit(model.base_url).hostname in _HOSTED
+        facts = {} if hosted else await served.identify(who, self._http, model, key)
+        kind = {None: Endpoint, "ollama": served.OllamaEndpoint}.get(
+            facts.get("server"), served.ServedEndpoint
+        )
+        endpoint = kind(self._http, model.base_url, key)
+        endpoint.facts = {"endpoint": model.base_url, "model": model.name} | facts
+        if facts and model.context_length:
+            endpoint.facts["context_length"] = str(model.context_length)
+        return endpoint
+
+    def stop_local(self) -> None:
+        """Stops the servers of local models. They start again at the next call."""
+        for endpoint in self._known.values():
+            if isinstance(endpoint, LocalEndpoint):
+                endpoint.stop()
+
+    async def close(self) -> None:
+        self.stop_local()
+        await self._http.aclose()
+
+
+def fingerprint(model: Model, endpoint: Endpoint | None) -> Fingerprint:
+    """All that decides a judge's verdicts, as far as it can be known. A baseline has no endpoint."""
+    facts = dict(endpoint.facts) if endpoint else {"model": model.name}
+    if model.params:
+        facts["params"] = str(sorted(model.params.items()))
+    if model.prompt:
+        facts["prompt"] = model.prompt.hash
+    return Fingerprint(digest(facts)[:16], facts, endpoint is None or endpoint.deterministic)

@@ -1,0 +1,1 @@
+"""Models that memsweep serves itself, on llama.cpp."""

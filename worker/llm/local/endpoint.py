@@ -1,0 +1,62 @@
+"""A local model. Its throughput comes from several single-slot servers, since batching changes results."""
+
+import asyncio
+import secrets
+from typing import Any
+
+import httpx2
+import psutil
+
+from models.settings import Model
+from worker.llm.client import Completion, Endpoint, Request
+from worker.llm.local import program, weights
+from worker.llm.local.server import REPRODUCIBLE, Server
+
+_LONGEST_REASON = 240  # Characters. A small model can repeat itself until the output cap.
+
+
+class LocalEndpoint(Endpoint):
+    deterministic = True
+
+    def __init__(self, http: httpx2.AsyncClient, model: Model) -> None:
+        """Blocks while it installs, downloads and hashes. The servers start at the first call."""
+        super().__init__(http, "http://127.0.0.1:9/v1", key := secrets.token_hex(16))
+        self.address = "its llama-server"
+        path, found = weights.fetch(model.name), program.find()
+        count, context = model.access.concurrency or 1, model.context_length or 0
+        weights.require_memory(model.name, path.stat().st_size)  # The servers map one copy.
+        threads = max(
+            1, (psutil.cpu_count(logical=False) or 1) // count, min(2, psutil.cpu_count() or 1) // count
+        )
+        self.facts = {
+            "weights": weights.sha256(path),
+            "build": found.build,
+            "settings": f"{REPRODUCIBLE} -c {context}",
+            "hardware": found.hardware,
+        }
+        self._servers = [Server(found.path, path, context, threads, key) for _ in range(count)]
+        self._idle: asyncio.LifoQueue[Server] = asyncio.LifoQueue()
+        for server in self._servers:
+            self._idle.put_nowait(server)
+
+    def body(self, request: Request) -> dict[str, Any]:
+        body = super().body(request) | {"chat_template_kwargs": {"enable_thinking": False}}
+        if request.schema and "reason" in (properties := request.schema["properties"]):
+            short = properties | {"reason": {"type": "string", "maxLength": _LONGEST_REASON}}
+            shape = {"name": request.schema["title"], "schema": request.schema | {"properties": short}}
+            body["response_format"] = {"type": "json_schema", "json_schema": shape}
+        return {"seed": 0} | body
+
+    async def send(
+        self, who: str, request: Request, body: dict[str, Any], headers: dict[str, str]
+    ) -> Completion:
+        server = await self._idle.get()
+        try:
+            address = await server.address(who, self.http)
+            return await self.post(f"{address}/v1/chat/completions", who, request, body, headers)
+        finally:
+            self._idle.put_nowait(server)
+
+    def stop(self) -> None:
+        for server in self._servers:
+            server.stop()

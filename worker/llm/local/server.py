@@ -1,0 +1,87 @@
+"""One single-slot `llama-server` process."""
+
+import asyncio
+import ctypes
+import os
+import signal
+import socket
+import subprocess
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+import httpx2
+
+from worker import folders
+from worker.faults import Blocked, Transient
+
+# Each of these changes the numbers: batching, the prompt cache, batch sizes and flash attention.
+REPRODUCIBLE = (
+    "-np 1 -b 2048 -ub 512 -fa off --fit off --no-cache-prompt --no-context-shift --reasoning off --seed 0"
+)
+_LOAD_PATIENCE = 900
+_PR_SET_PDEATHSIG = 1
+
+
+class Server:
+    def __init__(self, program: Path, weights: Path, context: int, threads: int, key: str) -> None:
+        self._command = [str(program), "-m", str(weights), "-c", str(context), "-t", str(threads)]
+        self._command += [*REPRODUCIBLE.split(), "--cache-ram", "0", "--no-webui", "--host", "127.0.0.1"]
+        self._key = key
+        self._process: subprocess.Popen[bytes] | None = None
+        self._address: str | None = None
+
+    async def address(self, who: str, http: httpx2.AsyncClient) -> str:
+        """Where it listens, once it does. One that has died is started again."""
+        if self._address is None or self._process is None or self._process.poll() is not None:
+            self.stop()
+            self._address = await self._start(who, http)
+        return self._address
+
+    def stop(self) -> None:
+        if self._process:
+            self._process.kill()  # It holds nothing that is worth an orderly end.
+            self._process.wait()
+        self._process = self._address = None
+
+    async def _start(self, who: str, http: httpx2.AsyncClient) -> str:
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            port = probe.getsockname()[1]
+        (log := folders.home() / "logs" / f"llama-server-{port}.log").parent.mkdir(exist_ok=True)
+        # LLAMA_ARG_* would change settings behind the fingerprint's back.
+        inherited = {name: value for name, value in os.environ.items() if not name.startswith("LLAMA_")}
+        with log.open("wb") as stream:
+            self._process = process = subprocess.Popen(
+                [*self._command, "--port", str(port)],
+                env=inherited | {"LLAMA_API_KEY": self._key},
+                stdin=subprocess.DEVNULL,
+                stdout=stream,
+                stderr=stream,
+                start_new_session=True,
+                preexec_fn=_dying_with_us(),
+            )
+        address = f"http://127.0.0.1:{port}"
+        for _ in range(_LOAD_PATIENCE * 10):
+            await asyncio.sleep(0.1)
+            if process.poll() == -signal.SIGKILL:
+                raise Transient(f"{who}: llama-server was killed while loading; is memory short?", "unsent")
+            if process.returncode is not None:
+                break
+            try:
+                if (await http.get(f"{address}/health")).is_success:
+                    return address
+            except httpx2.HTTPError:
+                continue
+        self.stop()
+        errors = [line for line in log.read_text(errors="replace").splitlines() if "error" in line.lower()]
+        if any("bind" in line for line in errors):
+            raise Transient(f"{who}: llama-server's port was taken", "unsent")
+        raise Blocked(f"{who}: llama-server did not start ({' '.join(errors[:1])[:200]}); see {log}")
+
+
+def _dying_with_us() -> Callable[[], None] | None:
+    """So that not even `kill -9` of a worker leaves gigabytes of model behind."""
+    if sys.platform != "linux":
+        return None
+    prctl = ctypes.CDLL(None).prctl
+    return lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
