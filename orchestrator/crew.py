@@ -23,6 +23,7 @@ _RESTARTS = 10
 
 class Crew:
     def __init__(self, sweep: str) -> None:
+        self.sweep, self.flower = sweep, ""
         self.log: Path = folders.home() / "logs" / f"{sweep}.log"
         self._workers: list[subprocess.Popen[bytes]] = []
         self._others: list[subprocess.Popen[bytes]] = []
@@ -32,10 +33,10 @@ class Crew:
         self._arguments = ["worker", *arguments]
         self._workers += [self._start(self._arguments) for _ in range(count)]
 
-    def start_flower(self) -> str:
+    def start_flower(self) -> None:
         port = next(_free_ports())
         self._others.append(self._start(["flower", "--port", str(port)]))
-        return f"http://127.0.0.1:{port}"
+        self.flower = f"http://127.0.0.1:{port}/tasks"
 
     def tend(self) -> None:
         """Replaces a worker that died."""

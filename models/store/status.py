@@ -39,6 +39,7 @@ class Spending:
     output_tokens: int
     cost_usd: float
     unknown_cost: int  # Calls that `cost_usd` leaves out.
+    priced_replies: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,7 +98,8 @@ def spending(db: Connection, sweep_id: int) -> Spending:
     sums = (
         func.coalesce(func.sum(attempts.c[name]), 0) for name in ("input_tokens", "output_tokens", "cost_usd")
     )
-    query = select(func.count(), *sums, func.count().filter(attempts.c.cost_usd.is_(None)))
+    priced = func.count(attempts.c.cost_usd).filter(attempts.c.calls > 0)
+    query = select(func.count(), *sums, func.count().filter(attempts.c.cost_usd.is_(None)), priced)
     totals: Sequence[Any] = db.execute(query.where(attempts.c.sweep_id == sweep_id)).one()
     return Spending(*totals)
 

@@ -9,6 +9,7 @@ from models.errors import BadInput
 from orchestrator import stack
 from orchestrator.cli.output import JsonFlag, emit, err, out, say
 from orchestrator.cli.run import DEFAULT_SLOTS, KeysOnWorkers, Overrides, Workers, work_on
+from orchestrator.crew import Crew
 
 app = typer.Typer(help="Check a judge, score with another, or set two side by side.", no_args_is_help=True)
 
@@ -97,7 +98,8 @@ def rescore(
             db, source, judge, like=template, name=name and sweep_reader.name(name), shared=workers == 0
         )
     say(f"Scoring the answers of {source.name} as {new.name}.")
-    work_on(new.sweep, workers, DEFAULT_SLOTS, False, json)
+    with Crew(new.sweep) as crew:
+        work_on(crew, workers, DEFAULT_SLOTS, json)
 
 
 @app.command()

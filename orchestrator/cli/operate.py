@@ -62,7 +62,6 @@ def flower(
 
     if attached:
         stop_with_parent()
-        os.nice(10)  # The workers start at the same moment, and matter more.
     login, broker = dashboard.login_for(address), stack.broker()
     say(f"Flower: http://{address}:{port}/tasks")
     dashboard.serve(broker, address, port, login)

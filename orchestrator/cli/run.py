@@ -11,6 +11,7 @@ import typer
 
 from orchestrator import stack
 from orchestrator.cli.output import EXIT_STATUS, JsonFlag, emit, err, out, say
+from orchestrator.crew import Crew
 
 if TYPE_CHECKING:
     from models.store.status import Spending, Status
@@ -49,10 +50,14 @@ def run(
     name = sweep_reader.read(file, overrides).name
     if new:
         overrides.append(f"name={(name := f'{name}-{datetime.now():%Y%m%d-%H%M%S}')}")
-    stack.broker()
-    _submit(file, overrides, shared=workers == 0, check_keys=not keys_on_workers)
+    stack.urls()
     try:
-        work_on(name, workers, slots, flower, json)
+        with Crew(name) as crew:
+            if flower:  # First, so that it is listening by the time that the first task starts.
+                crew.start_flower()
+            stack.broker()
+            _submit(file, overrides, shared=workers == 0, check_keys=not keys_on_workers)
+            work_on(crew, workers, slots, json)
     except KeyboardInterrupt:
         again = f"the same command, with --set name={name} in place of --new," if new else "the same command"
         say(f"Stopped. Every result so far is stored, and {again} resumes.")
@@ -67,31 +72,25 @@ def submit(file: File, overrides: Overrides = None, keys_on_workers: KeysOnWorke
     print(name)
 
 
-def work_on(name: str, workers: int | None, slots: int, flower: bool, json: bool) -> None:
+def work_on(crew: Crew, workers: int | None, slots: int, json: bool) -> None:
     """Sees a submitted sweep through, reports, and exits with its status."""
-    from orchestrator.crew import Crew
     from orchestrator.reports.progress import follow
     from orchestrator.reports.status import advice, spent
 
-    status, spending = look_at(name)
+    status, spending = look_at(name := crew.sweep)
     if status.state == "running":
         signal.signal(signal.SIGTERM, signal.default_int_handler)
-        with Crew(name) as crew:
-            # Each worker that takes the local queue loads the model, and one server already fills the CPU.
-            default = 1 if status.has_local else 2
-            crew.start_workers(
-                default if workers is None else workers,
-                ["--sweep", str(status.sweep.id), "--slots", str(slots)],
-            )
-            if flower:
-                say(f"Flower: {crew.start_flower()}/tasks")
-            follow(err, watcher(name, crew.tend))
-            crew.dismiss()
-            _report(name, json)
-        status, spending = look_at(name)
+        # Each worker that takes the local queue loads the model, and one server already fills the CPU.
+        count = (1 if status.has_local else 2) if workers is None else workers
+        crew.start_workers(count, ["--sweep", str(status.sweep.id), "--slots", str(slots)])
+        if crew.flower:
+            say(f"Flower: {crew.flower}")
+        status, _ = follow(err, watcher(name, crew.tend))
+        spending = look_at(name)[1]
     else:
         say(f"Nothing is left to run in {name}, and no call was made. These are its stored results.")
-        _report(name, json)
+    crew.dismiss()
+    _report(name, json)
     say(f"\n{name} is {status.state}. {spent(status, spending)}")
     for line in advice(status):
         err.print(line, soft_wrap=True)

@@ -109,4 +109,4 @@ def finishing_command(status: Status) -> str:
 
 
 def _cost(spending: Spending) -> float | None:
-    return None if spending.unknown_cost and not spending.cost_usd else spending.cost_usd
+    return None if spending.unknown_cost and not spending.priced_replies else spending.cost_usd

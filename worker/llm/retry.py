@@ -33,8 +33,11 @@ async def persist(attempt: Callable[[], Awaitable[R]], attempts: int = ATTEMPTS)
             raise spent[-1]
         raise Outage(str(next((f for f in reversed(spent) if isinstance(f, Transient)), _fault(state))))
 
+    async def once() -> R:  # tenacity awaits only what is declared async, and `attempt` may be a lambda.
+        return await attempt()
+
     retry = retry_if_exception_type(_RETRIED)
-    return await AsyncRetrying(retry=retry, stop=stop, wait=wait, retry_error_callback=give_up)(attempt)
+    return await AsyncRetrying(retry=retry, stop=stop, wait=wait, retry_error_callback=give_up)(once)
 
 
 def _fault(state: RetryCallState) -> BaseException | None:

@@ -30,6 +30,13 @@ def upgrade() -> None:
         sa.UniqueConstraint("digest"),
     )
     op.create_table(
+        "fingerprints",
+        sa.Column("hash", sa.Text(), nullable=False),
+        sa.Column("facts", sa.JSON(none_as_null=True), nullable=False),
+        sa.Column("deterministic", sa.Boolean(), nullable=False),
+        sa.PrimaryKeyConstraint("hash"),
+    )
+    op.create_table(
         "sweeps",
         sa.Column("id", sa.BigInteger(), sa.Identity(), nullable=False),
         sa.Column("name", sa.Text(), nullable=False),
@@ -121,8 +128,8 @@ def upgrade() -> None:
     )
     op.create_table(
         "replies",
-        sa.Column("sweep_id", sa.BigInteger(), nullable=False),
         sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("sweep_id", sa.BigInteger(), nullable=False),
         sa.Column("shard_id", sa.BigInteger(), nullable=True),
         sa.Column("token", sa.Integer(), nullable=True),
         sa.Column("text", sa.Text(), nullable=True),
@@ -132,7 +139,7 @@ def upgrade() -> None:
         sa.Column("cost_usd", sa.Double(), nullable=True),
         sa.Column("latency_ms", sa.Double(), nullable=True),
         sa.ForeignKeyConstraint(["sweep_id"], ["sweeps.id"], ondelete="CASCADE"),
-        sa.PrimaryKeyConstraint("sweep_id", "key"),
+        sa.PrimaryKeyConstraint("key", "sweep_id"),
     )
     op.create_table(
         "runs",
@@ -302,6 +309,7 @@ def upgrade() -> None:
         sa.Column("item", sa.Integer(), nullable=False),
         sa.Column("score", sa.Double(), nullable=True),
         sa.Column("reason", sa.Text(), nullable=True),
+        sa.Column("fingerprint", sa.Text(), nullable=True),
         sa.Column("error", sa.Text(), nullable=True),
         sa.Column("calls", sa.Integer(), server_default=sa.text("0"), nullable=False),
         sa.Column("input_tokens", sa.Integer(), nullable=True),
@@ -309,6 +317,10 @@ def upgrade() -> None:
         sa.Column("cost_usd", sa.Double(), nullable=True),
         sa.Column("latency_ms", sa.Double(), nullable=True),
         sa.CheckConstraint("(score IS NULL) <> (error IS NULL)", name="score_or_error"),
+        sa.ForeignKeyConstraint(
+            ["fingerprint"],
+            ["fingerprints.hash"],
+        ),
         sa.ForeignKeyConstraint(["output_id"], ["outputs.id"], ondelete="CASCADE"),
         sa.ForeignKeyConstraint(
             ["question_id"],

@@ -87,7 +87,12 @@ def _download(model: str, repository: str, file: str) -> Path:
     except BadInput:
         raise
     except Exception as error:  # The hub's and its HTTP client's errors share no narrower base.
-        cause = (str(error).strip().splitlines() or [type(error).__name__])[0].split(". ")[0]
+        cause = (
+            (str(error).strip().splitlines() or [type(error).__name__])[0]
+            .split(". ")[0]
+            .rstrip(".")
+            .removesuffix(": None")
+        )
         raise BadInput(
             f"Cannot download {file} from {repository}: {cause}.\n"
             "Fetch it another way and name it as local:PATH.gguf."
