@@ -158,3 +158,4 @@ class RunResults:
     outcomes: tuple[Outcome, ...]  # In the benchmark's order.
     ingests: tuple[Ingest, ...]
     fingerprints: tuple[Fingerprint, ...] = ()  # Of its verdicts. More than one is a mix.
+    digests: Mapping[str, str] = field(default_factory=dict)  # Of each conversation that was ingested.

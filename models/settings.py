@@ -17,9 +17,10 @@ from models.sweep_file import Access, Price, Section, Shares, Strategy
 Stage = Literal["ingest", "answer", "judge"]
 STAGES: tuple[Stage, ...] = ("ingest", "answer", "judge")
 BASELINES = {"answerer": "extractive", "judge": "lexical"}
+UNKNOWN = "unknown"  # The value of a setting that an imported run does not tell.
 LOCAL = "local:"
 DEFAULT_CONTEXT = 8192
-_MAY_CHANGE = ("access", "price", "reuse_verdicts")
+_MAY_CHANGE = ("access", "price", "reuse_verdicts", "imported")
 
 
 def digest(*parts: object) -> str:
@@ -92,6 +93,7 @@ class RunSettings(Section):
     ingest: IngestSettings
     answer: AnswerSettings
     judge: JudgeSettings
+    imported: bool = False
 
     @property
     def models(self) -> dict[str, Model]:

@@ -8,6 +8,7 @@ from models.benchmark import Chunk, Selection, chunk_spans
 from models.memory import CHARS_PER_TOKEN, estimate_tokens
 from models.results import judged_items
 from models.settings import STAGES, Model, RunSettings, digest, essentials
+from orchestrator.analysis.comparison import WIDE_RATIO
 from worker.llm.calls import OUTPUT_CAPS
 from worker.llm.cost import cost
 from worker.llm.limiter import DEFAULT_CONCURRENCY
@@ -20,7 +21,6 @@ MODEL_SECONDS, BACKEND_SECONDS = 5, 0.5
 FACT_TOKENS, FACTS_PER_CHUNK = 25, 4
 _RAW_PLACES = 2 / 3  # Of a hybrid search's results: BM25 favours texts that hold many of the query's words.
 _DATE_TOKENS = 4
-WIDE_RATIO = 2
 _ROLES = {"ingest": "extractor", "answer": "answerer", "judge": "judge"}
 
 

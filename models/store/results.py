@@ -13,13 +13,20 @@ from models.tables import conversations, memories, parts, scopes, shards
 
 
 def read(db: Connection, run: Run) -> RunResults:
-    query = select(parts, conversations.c.key).join(conversations).where(parts.c.run_id == run.id)
+    query = (
+        select(parts, conversations.c.key, conversations.c.digest)
+        .join(conversations)
+        .where(parts.c.run_id == run.id)
+    )
     # Numeric keys in numeric order, whenever each conversation joined the run.
     rows = db.execute(
         query.order_by(func.length(conversations.c.key), conversations.c.key.collate("C"))
     ).all()
     ingests = tuple(_ingest(db, part) for part in rows if part.ingest_id is not None)
-    return RunResults(run, tuple(_outcomes(db, list(rows))), ingests, fingerprints.of_run(db, run.id))
+    digests = {part.key: part.digest for part in rows if part.ingest_id is not None}
+    return RunResults(
+        run, tuple(_outcomes(db, list(rows))), ingests, fingerprints.of_run(db, run.id), digests
+    )
 
 
 def _outcomes(db: Connection, rows: list[Row[Any]]) -> Iterator[Outcome]:

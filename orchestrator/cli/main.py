@@ -7,7 +7,7 @@ from typing import Any
 import typer
 
 from models.errors import BadInput
-from orchestrator.cli import judge, operate, read, run, start
+from orchestrator.cli import compare, judge, operate, read, run, start
 from orchestrator.cli.output import say
 
 app = typer.Typer(
@@ -29,7 +29,7 @@ COMMANDS: dict[str, list[Callable[..., Any]]] = {
         operate.cancel,
         operate.down,
     ],
-    "Read": [read.report, read.export],
+    "Read": [read.report, compare.compare, read.export],
 }
 for panel, commands in COMMANDS.items():
     for command in commands:

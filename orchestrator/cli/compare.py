@@ -1,0 +1,38 @@
+"""The `compare` command."""
+
+from dataclasses import replace
+from typing import Annotated
+
+import typer
+
+from orchestrator.cli.output import JsonFlag, emit, out
+from orchestrator.stack import snapshot
+
+Force = Annotated[bool, typer.Option("--force", help="Go on although the judges or the data differ.")]
+
+
+def compare(
+    base: Annotated[str, typer.Argument(help="A run, or SWEEP/ARM/TIER for all its repeats.")],
+    candidate: Annotated[str, typer.Argument(help="The same, with the change.")],
+    by: Annotated[
+        str, typer.Option(help="Group by category, or by a label such as difficulty.")
+    ] = "category",
+    force: Force = False,
+    json: JsonFlag = False,
+) -> None:
+    """Say whether a change helped, question by question, and what it costs."""
+    from orchestrator import sides
+    from orchestrator.analysis.comparison import compare
+    from orchestrator.reports.comparison import as_json
+    from orchestrator.reports.comparison_terminal import print_comparison
+
+    with snapshot() as db:
+        first, second = sides.side(db, base), sides.side(db, candidate)
+    comparison = compare(first, second, by)
+    if not force:
+        sides.require_comparable(first, second)
+    comparison = replace(comparison, flags=(*sides.obstacles(first, second), *comparison.flags))
+    if json:
+        emit(as_json(comparison))
+    else:
+        print_comparison(out, comparison)
