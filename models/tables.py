@@ -131,6 +131,16 @@ runs = Table(
     UniqueConstraint("sweep_id", "arm", "tier", "repeat"),
 )
 
+# A row a promotion. A name's newest row stands, and the others are its history.
+baselines = Table(
+    "baselines",
+    metadata,
+    _id(),
+    _required("name", Text),
+    _required("run_ids", ARRAY(BigInteger)),  # One run, or the repeats of one arm and tier.
+    _created(),
+)
+
 # The rows that one stage produced for one conversation. Runs link to outputs and do not own them.
 outputs = Table(
     "outputs",
