@@ -9,6 +9,7 @@ from models.settings import RunSettings
 
 PASS_MARK = 0.5
 ORDER_ITEM = -1  # The verdict on the order of events, which is no rubric item's.
+ORDER_NAME = "(the order of events)"
 
 
 def judged_items(question: Question, protocol: str) -> list[int]:
@@ -67,14 +68,15 @@ class Retrieved:
 class Retrieval:
     hits: tuple[Retrieved, ...]  # Best first.
     latency_ms: float
+    hits_known: bool = True  # An imported search may tell only its latency.
 
     @property
     def injected(self) -> tuple[Retrieved, ...]:
         return tuple(hit for hit in self.hits if hit.cut is None)
 
     @property
-    def injected_tokens(self) -> int:
-        return sum(hit.tokens for hit in self.injected)
+    def injected_tokens(self) -> int | None:
+        return sum(hit.tokens for hit in self.injected) if self.hits_known else None
 
 
 @dataclass(frozen=True, slots=True)

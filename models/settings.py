@@ -20,7 +20,7 @@ BASELINES = {"answerer": "extractive", "judge": "lexical"}
 UNKNOWN = "unknown"  # The value of a setting that an imported run does not tell.
 LOCAL = "local:"
 DEFAULT_CONTEXT = 8192
-_MAY_CHANGE = ("access", "price", "reuse_verdicts", "imported")
+_MAY_CHANGE = ("access", "price", "reuse_verdicts", "imported", "untold")
 
 
 def digest(*parts: object) -> str:
@@ -94,6 +94,7 @@ class RunSettings(Section):
     answer: AnswerSettings
     judge: JudgeSettings
     imported: bool = False
+    untold: tuple[str, ...] = ()  # Settings that an imported run does not tell. Their fields hold stand-ins.
 
     @property
     def models(self) -> dict[str, Model]:
@@ -108,7 +109,8 @@ class RunSettings(Section):
 
 def essentials(settings: Section) -> dict[str, Any]:
     """The settings that can alter a result, under the names that the sweep file gives them."""
-    return dict(_flatten(settings, ""))
+    untold = settings.untold if isinstance(settings, RunSettings) else ()
+    return dict(_flatten(settings, "")) | dict.fromkeys(untold, UNKNOWN)
 
 
 def _flatten(section: Section, prefix: str) -> Iterator[tuple[str, Any]]:

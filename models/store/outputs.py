@@ -104,7 +104,8 @@ def commit(db: Connection, entries: Sequence[Entry]) -> list[bool]:
 def row_of(output_id: int, question_id: int | None, result: Result) -> dict[str, Any]:
     values = values_of(result, output_id=output_id)
     if isinstance(result, Retrieval):
-        values["hits"] = list(map(attrgetter(*Retrieved.__slots__), result.hits))
+        hits = list(map(attrgetter(*Retrieved.__slots__), result.hits))
+        values["hits"] = hits if values.pop("hits_known") else None
     return values if question_id is None else values | {"question_id": question_id}
 
 
@@ -121,11 +122,11 @@ def retrievals(db: Connection, *output_ids: int) -> dict[int, Retrieval]:
     def hits(row: Row[Any]) -> tuple[Retrieved, ...]:
         return tuple(
             Retrieved(ref, score, cut, kind, tokens, None if sources is None else tuple(sources))
-            for ref, score, cut, kind, tokens, sources in row.hits
+            for ref, score, cut, kind, tokens, sources in row.hits or ()
         )
 
     return {
-        row.question_id: Retrieval(hits(row), row.latency_ms)
+        row.question_id: Retrieval(hits(row), row.latency_ms, row.hits is not None)
         for row in _rows(db, tables.retrievals, *output_ids)
     }
 

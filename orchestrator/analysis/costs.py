@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean, median, quantiles
 
 from models.results import Outcome, RunResults, Usage
@@ -18,7 +18,7 @@ class Spread:
 
 @dataclass(frozen=True, slots=True)
 class StageCost:
-    calls: int
+    calls: int | None
     input_tokens: int | None
     output_tokens: int | None
     cost_usd: float | None
@@ -30,7 +30,7 @@ class Costs:
     """Of memsweep's own calls. What an outside backend spends on models is never known."""
 
     stages: Mapping[Stage, StageCost]
-    total: Usage
+    total: Usage | StageCost
     includes_backend: bool
     retrieval_latency_ms: Spread
 
@@ -65,9 +65,16 @@ def costs(results: RunResults) -> Costs:
         "answer": [outcome.answer.usage for outcome in outcomes if outcome.answer],
         "judge": [verdict.usage for outcome in outcomes for verdict in outcome.verdicts],
     }
+    stages = {stage: _stage_cost(each) for stage, each in usages.items()}
+    every = [usage for each in usages.values() for usage in each]
+    total: Usage | StageCost = sum(every, Usage())
+    if results.run.settings.imported:
+        judging = {"judge": stages["judge"]} if results.fingerprints else {}  # It was rescored here.
+        stages = {stage: judging.get(stage) or _as_told(each) for stage, each in usages.items()}
+        total = _as_told(every)
     return Costs(
-        stages={stage: _stage_cost(each) for stage, each in usages.items()},
-        total=sum((usage for each in usages.values() for usage in each), Usage()),
+        stages=stages,
+        total=total,
         includes_backend=results.run.settings.ingest.backend.name == "builtin",
         retrieval_latency_ms=spread(each.retrieval.latency_ms for each in outcomes if each.retrieval),
     )
@@ -75,6 +82,7 @@ def costs(results: RunResults) -> Costs:
 
 def injection(outcomes: Sequence[Outcome]) -> Injection:
     retrievals = [outcome.retrieval for outcome in outcomes if outcome.retrieval]
+    retrievals = [retrieval for retrieval in retrievals if retrieval.hits_known]
     tokens: Counter[str] = Counter()
     memories: Counter[str] = Counter()
     for retrieval in retrievals:
@@ -82,13 +90,18 @@ def injection(outcomes: Sequence[Outcome]) -> Injection:
             tokens[hit.kind or "unknown"] += hit.tokens
             memories[hit.kind or "unknown"] += 1
     return Injection(
-        tokens=spread(retrieval.injected_tokens for retrieval in retrievals),
+        tokens=spread(retrieval.injected_tokens or 0 for retrieval in retrievals),
         memories=spread(len(retrieval.injected) for retrieval in retrievals),
         mix={
             kind: Share(tokens[kind] / tokens.total() if tokens.total() else None, count / memories.total())
             for kind, count in sorted(memories.items())
         },
     )
+
+
+def _as_told(usages: Sequence[Usage]) -> StageCost:
+    """An imported file never counts its calls, and a stage that it leaves out was not free."""
+    return replace(_stage_cost(usages), calls=None) if usages else StageCost(None, None, None, None, Spread())
 
 
 def _stage_cost(usages: Sequence[Usage]) -> StageCost:

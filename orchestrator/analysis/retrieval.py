@@ -52,7 +52,7 @@ class RetrievalMetrics:
 def match(outcome: Outcome) -> Match | None:
     """None without evidence, without a search, or where a hit's source is unknown."""
     evidence, retrieval = outcome.question.evidence, outcome.retrieval
-    if not evidence or retrieval is None:
+    if not evidence or retrieval is None or not retrieval.hits_known:
         return None
     ranking = [hit for hit in retrieval.hits if hit.cut != "top_k"]
     if any(hit.sources is None for hit in ranking):

@@ -1,0 +1,66 @@
+"""Reading a file of results, whose format is told by its content. No database is needed."""
+
+import gzip
+import json
+import zlib
+from dataclasses import replace
+from pathlib import Path
+
+from models.errors import BadInput
+from models.results import RunResults
+from orchestrator.imports import bundle, mem0, rows, table
+from orchestrator.imports.runs import Contents
+
+
+def read_runs(path: Path) -> list[RunResults]:
+    return [replace(each, run=replace(each.run, sweep=path.stem)) for each in read(path).runs]
+
+
+def read(path: Path) -> Contents:
+    data = _bytes(path)
+    if data.startswith(b"PAR1"):
+        return table.read(path, rows.of_records(path, enumerate(_parquet(path, data), 1)))
+    if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        raise BadInput(f"{path}: this is a workbook or an archive. Save the table as CSV.")
+    text = rows.decode(path, data)
+    start = text.lstrip()
+    if not start:
+        raise BadInput(f"{path}: the file is empty.")
+    if not (start.startswith("{") or (start.startswith("[") and start[1:].lstrip().startswith(("{", "]")))):
+        return table.read(path, rows.of_csv(path, text))
+    try:
+        document = json.loads(text, object_pairs_hook=rows.without_repeats)
+    except json.JSONDecodeError as error:
+        if error.msg != "Extra data":
+            raise BadInput(f"{path}, line {error.lineno}: cut off, or not JSON ({error.msg}).") from None
+        return table.read(path, rows.of_json_lines(path, text))
+    except (ValueError, RecursionError) as error:
+        raise BadInput(f"{path}: cannot be read as JSON ({error}).") from None
+    if isinstance(document, list):
+        return table.read(path, rows.of_records(path, enumerate(document, 1)))
+    if document.get("format") == bundle.FORMAT:
+        return bundle.read(path, document)
+    if "evaluations" in document:
+        return mem0.read(path, document)
+    return table.read(path, rows.of_records(path, [(1, document)]))
+
+
+def _bytes(path: Path) -> bytes:
+    try:
+        data = path.read_bytes()
+    except OSError as error:
+        raise BadInput(f"Cannot read {path}: {error.strerror}.") from None
+    try:
+        return gzip.decompress(data) if data.startswith(b"\x1f\x8b") else data
+    except (OSError, EOFError, zlib.error) as error:
+        raise BadInput(f"{path}: cut off or damaged ({error}). Copy the file again.") from None
+
+
+def _parquet(path: Path, data: bytes) -> list[object]:
+    import pyarrow
+    import pyarrow.parquet
+
+    try:
+        return list(pyarrow.parquet.ParquetFile(pyarrow.BufferReader(data)).read().to_pylist())
+    except (pyarrow.ArrowException, OSError):
+        raise BadInput(f"{path}: cut off, or not Parquet. Copy the file again.") from None

@@ -1,0 +1,130 @@
+"""The rows of a table, as people and spreadsheets save it."""
+
+import codecs
+import csv
+import io
+import json
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from models.errors import BadInput
+
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+_DELIMITERS = ",;\t|"
+_HEADER_WITHIN = 30  # Rows.
+_LONGEST_CELL = 1 << 28
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    where: str
+    cells: Mapping[str, Any]  # By column, less those that are empty.
+    is_csv: bool = False
+
+    def refuse(self, cause: str) -> BadInput:
+        return BadInput(f"{self.where}: {cause}")
+
+
+def decode(path: Path, data: bytes) -> str:
+    encodings = [name for mark, name in _MARKS if data.startswith(mark)][:1]
+    if not encodings and b"\0" in data[:2]:
+        encodings = ["utf-16-be" if data[0] == 0 else "utf-16-le"]
+    for encoding in encodings or ["utf-8", "cp1252"]:
+        try:
+            return data.decode(encoding).lstrip("\ufeff").removesuffix("\x1a")
+        except UnicodeDecodeError:
+            continue
+    raise BadInput(f"{path}: this is not text in UTF-8, UTF-16 or Windows-1252. Save it as CSV in UTF-8.")
+
+
+def of_records(path: Path, records: Iterable[tuple[int, object]], unit: str = "row") -> list[Row]:
+    rows = []
+    for number, record in records:
+        where = f"{path}, {unit} {number}"
+        if not isinstance(record, dict):
+            raise BadInput(f'{where}: a row is an object, such as {{"id": "a", "passed": true}}.')
+        rows.append(_row(where, _columns(where, list(record)), list(record.values())))
+    return [row for row in rows if row.cells]
+
+
+def of_json_lines(path: Path, text: str) -> list[Row]:
+    def records() -> Iterator[tuple[int, object]]:
+        for number, line in enumerate(re.split(r"\r\n|\r|\n", text), 1):
+            if line.strip():
+                try:
+                    yield number, json.loads(line.lstrip("\ufeff"), object_pairs_hook=without_repeats)
+                except (ValueError, RecursionError) as error:
+                    cause = getattr(error, "msg", error)
+                    raise BadInput(f"{path}, line {number}: not JSON ({cause}). Mend that line.") from None
+
+    return of_records(path, records(), "line")
+
+
+def without_repeats(pairs: Sequence[tuple[str, Any]]) -> dict[str, Any]:
+    if len(record := dict(pairs)) < len(pairs):
+        raise ValueError(f"the key {Counter(key for key, _ in pairs).most_common(1)[0][0]!r} stands twice")
+    return record
+
+
+def of_csv(path: Path, text: str) -> list[Row]:
+    csv.field_size_limit(_LONGEST_CELL)
+    lines = io.StringIO(text, newline="").readlines()
+    start, delimiter, header = _header(path, lines)
+    columns = _columns(f"{path}, line {start + 1}", header)
+    reader = csv.reader(lines[start + 1 :], delimiter=delimiter, skipinitialspace=True, strict=True)
+    rows, number = [], start + 2
+    try:
+        for cells in reader:
+            where, number = f"{path}, line {number}", start + 2 + reader.line_num
+            if any(cell.strip() for at, cell in enumerate(cells) if at >= len(columns)):
+                raise BadInput(
+                    f"{where}: it has {len(cells)} cells, and the header {len(columns)}. "
+                    f"Put quotes around a value that holds {delimiter!r}."
+                )
+            if [_column(cell) for cell in cells] != columns:
+                rows.append(_row(where, columns, cells, is_csv=True))
+    except csv.Error as error:
+        raise BadInput(f"{path}, line {number}: {error}. Look for a quote that is not closed.") from None
+    return [row for row in rows if row.cells]
+
+
+def _header(path: Path, lines: Sequence[str]) -> tuple[int, str, list[str]]:
+    for number, line in enumerate(lines[:_HEADER_WITHIN]):
+        for delimiter in _DELIMITERS:
+            cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+            names = set(map(_column, cells))
+            if names & {"id", "question_id"} and names & {"passed", "score"}:
+                return number, delimiter, cells
+    raise BadInput(
+        f"{path}: no line names the columns `id`, and `passed` or `score`. "
+        "Give a table with that header, a result file of mem0's harness, or a file from `memsweep export`."
+    )
+
+
+def _column(name: str) -> str:
+    return re.sub(r"[\s-]+", "_", name.strip().casefold())
+
+
+def _columns(where: str, names: Sequence[str]) -> list[str]:
+    columns = list(map(_column, names))
+    if twice := [name for name, count in Counter(columns).items() if name and count > 1]:
+        raise BadInput(f"{where}: the column {twice[0]!r} stands twice. Rename or remove one.")
+    return columns
+
+
+def _row(where: str, columns: Sequence[str], values: Sequence[Any], is_csv: bool = False) -> Row:
+    cells = {
+        column: value
+        for column, value in zip(columns, values, strict=False)
+        if column and value is not None and not (isinstance(value, str) and not value.strip())
+    }
+    return Row(where, cells, is_csv)
