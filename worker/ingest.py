@@ -59,8 +59,7 @@ async def _fill(job: Job, gateway: Gateway, scope: Scope) -> None:
         async for chunk, extraction in stream:
             if extraction and extraction.fallback and (fallbacks := fallbacks + 1) > allowed:
                 # The scope holds raw text where facts belong, so a rerun must fill a new one.
-                await stream.aclose()
-                await job.write(scopes.abandon, scope.name, with_fallbacks=True)
+                await job.write(scopes.abandon, scope.name)
                 raise Failure(f"too many chunks had to be stored raw: {extraction.fallback}")
             drafts += strategies.drafts(settings.strategy, chunk, extraction)
             job.done = chunk.position + 1

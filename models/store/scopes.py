@@ -5,12 +5,12 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Row, delete, func, select, text, update
+from sqlalchemy import ColumnElement, Connection, Row, func, select, text, update
 
 from models.columns import AnyText
 from models.memory import Listing, Memory
 from models.store.rows import insert_new, values_of
-from models.tables import extractions, memories, scopes
+from models.tables import memories, scopes
 
 # These two stand between one write and the next, so they are built once.
 _INTEND = text("UPDATE scopes SET intended = :chunks WHERE name = :scope")
@@ -84,13 +84,8 @@ def complete(db: Connection, scope: str, listing: Listing | None, *, exact: bool
     _set(db, scope, state="complete", listing_complete=listing.complete if listing else exact)
 
 
-def abandon(db: Connection, scope: str, *, with_fallbacks: bool = False) -> None:
+def abandon(db: Connection, scope: str) -> None:
     _set(db, scope, state="abandoned")
-    if with_fallbacks:
-        output_id = select(scopes.c.output_id).where(scopes.c.name == scope).scalar_subquery()
-        db.execute(
-            delete(extractions).where(extractions.c.output_id == output_id, extractions.c.facts.is_(None))
-        )
 
 
 def record(db: Connection, scope: str, found: Sequence[Memory], *, stored: bool) -> None:

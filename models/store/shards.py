@@ -25,7 +25,7 @@ from sqlalchemy import (
     update,
 )
 
-from models.tables import answers, needs, shards, sweeps, verdicts
+from models.tables import answers, extractions, needs, scopes, shards, sweeps, verdicts
 
 MAX_CRASHES = 5
 LONGEST_DEFERRAL = timedelta(seconds=30)
@@ -172,6 +172,10 @@ def rerun(db: Connection, sweep_id: int, ids: Sequence[int]) -> None:
     ).all()
     for table in (answers, verdicts):
         db.execute(delete(table).where(table.c.output_id.in_(reopened), table.c.error.is_not(None)))
+    # A fallback stays while a scope in use rests on it.
+    in_use = exists().where(scopes.c.output_id == extractions.c.output_id, scopes.c.state != "abandoned")
+    fallbacks = extractions.c.output_id.in_(reopened) & extractions.c.facts.is_(None)
+    db.execute(delete(extractions).where(fallbacks, ~in_use))
     start(db, sweep_id)
 
 

@@ -142,9 +142,7 @@ def other_judge(base: Side, candidate: Side) -> list[str]:
         )
     unlike = [name for name, values in unlike_settings(base, candidate).items() if UNKNOWN not in values]
     if any(prints) and "judge.model" not in unlike:
-        unlike.append(
-            "judge.prompt"
-        )  # One side was judged by another harness, so not with this one's prompt.
+        unlike.append("judge.prompt")  # One side was judged by another harness, with its own.
     return [name.removeprefix("judge.") for name in unlike if name.startswith(_JUDGING)]
 
 
@@ -188,6 +186,6 @@ def _context_flags(base: Side, candidate: Side, priced: tuple[prices.Price, pric
     for side, each in zip((base, candidate), priced, strict=True):
         if each.returned_share is not None and each.returned_share >= _MOST_OF_IT:
             yield (
-                f"{side.name} injects {each.returned_share:.0%} of a conversation's memories for each question, "
-                "so its search is hardly tested."
+                f"{side.name} injects {each.returned_share:.0%} of a conversation's memories for each "
+                "question, so its search is hardly tested."
             )

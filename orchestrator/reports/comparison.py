@@ -73,9 +73,9 @@ def coverage(comparison: Comparison) -> str:
 
 def noise_sentence(name: str, found: Noise) -> str:
     return (
-        f"{name}: {found.flips:.3g} of {found.questions:,.0f} questions flip between two of its {found.repeats} "
-        f"identical runs. The judge alone flips {found.judge_flips:.3g}, on {found.identical_answers:,.0f} "
-        "identical answers."
+        f"{name}: {found.flips:.3g} of {found.questions:,.0f} questions flip between two of its "
+        f"{found.repeats} identical runs. The judge alone flips {found.judge_flips:.3g}, on "
+        f"{found.identical_answers:,.0f} identical answers."
     )
 
 

@@ -12,6 +12,7 @@ from worker.llm.client import Completion, Endpoint, Request
 from worker.llm.local import program, weights
 from worker.llm.local.server import REPRODUCIBLE, Server
 
+_IDLE_SECONDS = 300
 _LONGEST_REASON = 240  # Characters. A small model can repeat itself until the output cap.
 
 
@@ -35,6 +36,7 @@ class LocalEndpoint(Endpoint):
             "hardware": found.hardware,
         }
         self._servers = [Server(found.path, path, context, threads, key) for _ in range(count)]
+        self._unloading: dict[Server, asyncio.TimerHandle] = {}
         self._idle: asyncio.LifoQueue[Server] = asyncio.LifoQueue()
         for server in self._servers:
             self._idle.put_nowait(server)
@@ -51,10 +53,13 @@ class LocalEndpoint(Endpoint):
         self, who: str, request: Request, body: dict[str, Any], headers: dict[str, str]
     ) -> Completion:
         server = await self._idle.get()
+        if timer := self._unloading.pop(server, None):
+            timer.cancel()
         try:
             address = await server.address(who, self.http)
             return await self.post(f"{address}/v1/chat/completions", who, request, body, headers)
         finally:
+            self._unloading[server] = asyncio.get_running_loop().call_later(_IDLE_SECONDS, server.stop)
             self._idle.put_nowait(server)
 
     def stop(self) -> None:

@@ -32,7 +32,14 @@ def find() -> Program:
         return _describe(Path(path))
     # On macOS the only build is Metal's.
     kind = "cuda*" if _nvidia() else "*" if platform.system() == "Darwin" else "cpu*"
-    return _describe(programs.install([f"llama.cpp =={_VERSION} {kind}"]) / "llama-server")
+    try:
+        folder = programs.install([f"llama.cpp =={_VERSION} {kind}"])
+    except BadInput as error:
+        cause = str(error).rpartition("\n")[0]
+        raise BadInput(
+            f"{cause}\nCheck the network, or name a llama-server of your own in {VARIABLE}."
+        ) from None
+    return _describe(folder / "llama-server")
 
 
 @cache
