@@ -50,7 +50,7 @@ async def _identify(job: Job) -> Fingerprint:
     mine = fingerprint(model, None if model.is_baseline else await reach(job, "judge", model))
     for other in await job.read(fingerprints.of_run, job.work.run.id):
         if differing := [
-            name for name in mine.facts | other.facts if mine.facts.get(name) != other.facts.get(name)
+            name for name in {**mine.facts, **other.facts} if mine.facts.get(name) != other.facts.get(name)
         ]:
             raise Failure(
                 f"judge {model.name}: it differs in {', '.join(differing)} from the one that began this run; "

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import Connection, Row, select, tuple_
+from sqlalchemy import Connection, select, tuple_
 
 from models.memory import Draft, Memory
 from models.store.rows import insert_new
@@ -29,6 +29,6 @@ def page(db: Connection, scope: str, after: Key = (-1, -1)) -> list[Memory]:
     return [_memory(row) for row in db.execute(query.order_by(table.c.chunk, table.c["index"]).limit(_PAGE))]
 
 
-def _memory(row: Row[Any]) -> Memory:
+def _memory(row: Sequence[Any]) -> Memory:
     _, chunk, index, body, kind, time, sources = row
     return Memory(memory_id((chunk, index)), body, kind, time, chunk, index, tuple(sources))

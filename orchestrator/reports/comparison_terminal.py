@@ -57,7 +57,7 @@ def _quality_and_price(console: Console, comparison: Comparison) -> None:
     heading(console, "Quality and price")
     console.print(table(["", "base", "candidate", "points (95%)"], rows))
     console.print()
-    tests = [
+    tests: list[list[str | Text]] = [
         [
             name,
             str(each.gains),
@@ -81,7 +81,7 @@ def _groups(console: Console, comparison: Comparison) -> None:
     )
     console.print(table([comparison.by, "pairs", "base", "candidate", "points (95%)"], rates))
     console.print()
-    tests = [
+    tests: list[list[str | Text]] = [
         [
             name,
             f"{d.gains}/{d.regressions}",
