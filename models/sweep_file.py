@@ -139,7 +139,7 @@ class SweepFile(Section):
     repeats: PositiveInt = 1
     budget_usd: NonNegativeFloat | None = None
     outage_minutes: NonNegativeFloat = 20
-    reuse: Name | None = None
+    reuse: str | None = None  # A sweep or a baseline, which submitting looks up.
     benchmark: BenchmarkSection
     answerer: RoleSection = RoleSection()
     judge: JudgeSection = JudgeSection()

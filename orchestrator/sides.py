@@ -1,18 +1,45 @@
 """Finding what a name on the command line stands for, and refusing pairs that cannot be compared."""
 
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
 from sqlalchemy import Connection
 
 from models.errors import BadInput
-from models.store import results, sweeps
+from models.results import Run
+from models.settings import digest, essentials
+from models.store import baselines, results, sweeps
 from orchestrator.analysis.comparison import Side, other_data, other_judge
 
 
 def side(db: Connection, name: str) -> Side:
-    """The run that it names, or all repeats of the arm and tier that it names."""
-    runs = sweeps.runs_named(db, name)
-    if len(places := dict.fromkeys(f"{run.sweep}/{run.arm}/{run.tier}" for run in runs)) > 1:
-        raise BadInput(f"{name!r} covers more than one arm or tier. Name one of {', '.join(places)}.")
+    """A run, all repeats of an arm and tier, a baseline, or else an exported file."""
+    if not os.path.isfile(name) or sweeps.find(db, name) or baselines.find(db, name):  # noqa: PTH113
+        return stored(db, name)
+    from orchestrator.imports.files import read_runs
+
+    found = read_runs(Path(name))
+    _require_one_place(name, [each.run for each in found], "Import it, and name")
+    return Side(name, tuple(found))
+
+
+def stored(db: Connection, name: str) -> Side:
+    """A sweep comes before a baseline of the same name, unless the name is marked as a baseline's."""
+    sweep = sweeps.find(db, name.partition("/")[0])
+    if name.startswith(baselines.PREFIX) or (sweep is None and baselines.find(db, name)):
+        runs = list(baselines.named(db, name.removeprefix(baselines.PREFIX)).runs)
+    elif sweep is None and Path(name).suffix in (".json", ".jsonl", ".csv", ".parquet", ".gz"):
+        raise BadInput(f"{name!r} is no stored run. If it is a file, check its path, or import it.")
+    else:
+        runs = sweeps.runs_named(db, name)
+    _require_one_place(name, runs, "Name")
     return Side(name.rstrip("/"), tuple(results.read(db, run) for run in runs))
+
+
+def _require_one_place(name: str, runs: Sequence[Run], advice: str) -> None:
+    if len(places := dict.fromkeys(f"{run.sweep}/{run.arm}/{run.tier}" for run in runs)) > 1:
+        raise BadInput(f"{name!r} covers more than one arm or tier. {advice} one of {', '.join(places)}.")
 
 
 def obstacles(base: Side, candidate: Side) -> list[str]:
@@ -36,3 +63,21 @@ def require_comparable(base: Side, candidate: Side) -> None:
     if found := obstacles(base, candidate):
         lines = [f"{base.name} and {candidate.name} cannot be compared.", *found, "Or pass --force."]
         raise BadInput("\n".join(lines))
+
+
+def needs_rescoring(base: Side, candidate: Side) -> bool:
+    """Whether only local judges stand between them, which costs nothing to mend."""
+    firsts = base.runs[0], candidate.runs[0]
+    local = all(each.run.settings.judge.judge.is_local and each.fingerprints for each in firsts)
+    return local and bool(other_judge(base, candidate)) and not other_data(base, candidate)
+
+
+def queue_rescoring(db: Connection, base: Side, candidate: Side, *, shared: bool) -> list[Run]:
+    """Queues the base's answers for the candidate's judge. Asked again, it finds the same runs."""
+    from orchestrator.judges.rescore import rescore
+
+    judge, runs = candidate.runs[0].run.settings.judge, [each.run for each in base.runs]
+    # The settings alone would name a rescoring by an earlier build, or on other hardware.
+    prints = sorted({found.hash for each in candidate.runs for found in each.fingerprints})
+    name = f"{runs[0].sweep}-rescored-{digest(essentials(judge), prints)[:6]}"
+    return [rescore(db, run, judge, like=None, name=name, shared=shared) for run in runs]

@@ -12,7 +12,7 @@ from models.benchmark import Question, Unit
 from models.errors import BadInput
 from models.results import Run, judged_items
 from models.settings import JudgeSettings, Model, RunSettings, differences, digest, essentials
-from models.store import conversations, plans, shards, status, sweeps
+from models.store import baselines, conversations, plans, shards, status, sweeps
 from models.store.plans import Part, Step, Subject
 from models.sweep_file import SweepFile
 from orchestrator import freeze, sweep_reader
@@ -75,12 +75,14 @@ def _frozen_arms(db: Connection, name: str) -> dict[str, RunSettings]:
 def _apply(
     db: Connection, file: SweepFile, arms: Mapping[str, RunSettings], wanted: Mapping[Place, list[Subject]]
 ) -> Submission:
-    reuse_id = sweeps.named(db, file.reuse).id if file.reuse else None
+    reuse_id = _reused(db, file.reuse) if file.reuse else None
     limits = {"budget_usd": file.budget_usd, "outage_minutes": file.outage_minutes}
     sweep_id = sweeps.save(db, file.name, **limits, reuse_id=reuse_id, paused=None)
     sweep = sweeps.named(db, file.name)
     stored = {(run.arm, run.tier, run.repeat): run for run in sweeps.runs_of(db, sweep)}
     planner, plan, refused, notes = _Planner(db, sweep_id), list[Part](), list[str](), list[str]()
+    if file.reuse and reuse_id is None:
+        notes.append(f"{file.reuse} does not exist yet, so no reply is reused.")
     # Runs that the file no longer names still follow their arm's settings, so that an arm stays one thing.
     for place in dict.fromkeys([*wanted, *(place for place in stored if place[0] in arms)]):
         settings, subjects = arms[place[0]], {subject.key: subject for subject in wanted.get(place, ())}
@@ -105,6 +107,14 @@ def _apply(
     if unnamed := [run.name for place, run in stored.items() if place not in wanted]:
         notes.append(f"The sweep keeps runs that the file no longer names: {', '.join(unnamed)}.")
     return Submission(sweep, plans.save(db, sweep_id, plan), tuple(dict.fromkeys(notes)))
+
+
+def _reused(db: Connection, reuse: str) -> int | None:
+    """Only a name marked as a baseline may be missing, as on the first night: any other is a typing error."""
+    marked, name = reuse.startswith(baselines.PREFIX), sweep_reader.name(reuse.removeprefix(baselines.PREFIX))
+    if (marked or not sweeps.find(db, name)) and (promotion := baselines.find(db, name)):
+        return baselines.answering_sweep(db, promotion)
+    return None if marked else sweeps.named(db, name).id
 
 
 def _conflicts(

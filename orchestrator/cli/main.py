@@ -7,7 +7,7 @@ from typing import Any
 import typer
 
 from models.errors import BadInput
-from orchestrator.cli import compare, judge, operate, read, run, start
+from orchestrator.cli import compare, gate, judge, operate, read, run, show, start
 from orchestrator.cli.output import say
 
 app = typer.Typer(
@@ -29,12 +29,13 @@ COMMANDS: dict[str, list[Callable[..., Any]]] = {
         operate.cancel,
         operate.down,
     ],
-    "Read": [read.report, compare.compare, read.export],
+    "Read": [read.report, show.show, compare.compare, gate.gate, transfer.export, transfer.import_],
 }
 for panel, commands in COMMANDS.items():
     for command in commands:
-        app.command(rich_help_panel=panel)(command)
+        app.command(command.__name__.rstrip("_"), rich_help_panel=panel)(command)
 
+app.add_typer(gate.baseline, name="baseline", rich_help_panel="Read")
 app.add_typer(judge.app, name="judge", rich_help_panel="More")
 
 

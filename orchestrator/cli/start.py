@@ -2,7 +2,7 @@
 
 from importlib.resources import files
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -25,14 +25,21 @@ def demo() -> None:
     )
 
 
-def init(file: Annotated[Path, typer.Argument(help="The file to write.")] = Path("sweep.toml")) -> None:
+def init(
+    file: Annotated[Path, typer.Argument(help="The file to write.")] = Path("sweep.toml"),
+    preset: Annotated[
+        Literal["starter", "regression", "mem0-published"],
+        typer.Option(help="Facts against raw text, a nightly check of a server, or mem0's published 1M run."),
+    ] = "starter",
+) -> None:
     """Write a sweep file to start from."""
     try:
         with file.open("x", encoding="utf-8") as new:
-            new.write((_PRESETS / "starter.toml").read_text(encoding="utf-8"))
+            new.write((_PRESETS / f"{preset}.toml").read_text(encoding="utf-8"))
     except OSError as error:
         raise BadInput(f"Cannot write {file}: {error.strerror}. Name another file.") from None
-    say(f"Wrote {file}. Edit it, see its cost with `memsweep plan {file}`, then `memsweep run {file}`.")
+    command = f"memsweep run {file}" + " --new" * (preset == "regression")
+    say(f"Wrote {file}. Edit it, see its cost with `memsweep plan {file}`, then `{command}`.")
 
 
 def doctor(
