@@ -1,14 +1,19 @@
 """The `compare` command."""
 
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from orchestrator.cli.output import JsonFlag, emit, out
+from orchestrator.cli.output import JsonFlag, emit, out, say
 from orchestrator.stack import snapshot
 
 Force = Annotated[bool, typer.Option("--force", help="Go on although the judges or the data differ.")]
+Html = Annotated[
+    Path | None, typer.Option("--html", metavar="FILE", help="Also write it as one self-contained page.")
+]
 
 
 def compare(
@@ -18,21 +23,28 @@ def compare(
         str, typer.Option(help="Group by category, or by a label such as difficulty.")
     ] = "category",
     force: Force = False,
+    html: Html = None,
     json: JsonFlag = False,
 ) -> None:
     """Say whether a change helped, question by question, and what it costs."""
+    from models.store.details import memories
     from orchestrator import sides
     from orchestrator.analysis.comparison import compare
     from orchestrator.reports.comparison import as_json
     from orchestrator.reports.comparison_terminal import print_comparison
+    from orchestrator.reports.html.pages import comparison_page, save
 
     with snapshot() as db:
         first, second = sides.side(db, base), sides.side(db, candidate)
-    comparison = compare(first, second, by)
-    if not force:
-        sides.require_comparable(first, second)
-    comparison = replace(comparison, flags=(*sides.obstacles(first, second), *comparison.flags))
+        comparison = compare(first, second, by)
+        if not force:
+            sides.require_comparable(first, second)
+        comparison = replace(comparison, flags=(*sides.obstacles(first, second), *comparison.flags))
+        if html:
+            save(comparison_page(comparison, partial(memories, db)), html)
     if json:
         emit(as_json(comparison))
     else:
         print_comparison(out, comparison)
+    if html:
+        say(f"Wrote {html}.")

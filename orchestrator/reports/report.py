@@ -1,5 +1,6 @@
 """A run's report in each of its forms. The one for programs is made here."""
 
+from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -11,9 +12,9 @@ from orchestrator.analysis.retrieval import RetrievalMetrics, retrieval_metrics
 from orchestrator.analysis.summary import Summary, by_category, failure_causes, mean_rounded_down, summarise
 from orchestrator.reports.one_run import print_run
 from orchestrator.reports.scores import baselines
-from orchestrator.reports.side_by_side import print_sweep
+from orchestrator.reports.side_by_side import noise_floors, print_sweep, sides_of
 
-__all__ = ["as_json", "print_run", "print_sweep"]
+__all__ = ["as_json", "print_run", "print_sweep", "sweep_as_json"]
 
 
 def as_json(results: RunResults) -> dict[str, Any]:
@@ -43,6 +44,13 @@ def as_json(results: RunResults) -> dict[str, Any]:
         "stages": {stage: asdict(cost) for stage, cost in spent.stages.items()},
         "settings": essentials(run.settings),
         "prompts": {role: {"name": prompt.name, "hash": prompt.hash} for role, prompt in prompts.items()},
+    }
+
+
+def sweep_as_json(results: Sequence[RunResults]) -> dict[str, Any]:
+    return {
+        "runs": [as_json(each) for each in results],
+        "noise": {name: asdict(found) for name, found in noise_floors(sides_of(results)).items()},
     }
 
 

@@ -8,10 +8,13 @@ from rich.table import Table
 from rich.text import Text
 
 from models.results import RunResults
+from orchestrator.analysis.comparison import Side
 from orchestrator.analysis.costs import costs, injection
+from orchestrator.analysis.noise import Noise, noise
 from orchestrator.analysis.retrieval import retrieval_metrics
 from orchestrator.analysis.summary import Summary, by_category, summarise
 from orchestrator.reports import scores, text
+from orchestrator.reports.comparison import noise_sentence
 
 _GAP = 2  # Between two columns of a table.
 
@@ -28,6 +31,10 @@ def print_sweep(console: Console, results: Sequence[RunResults]) -> None:
     console.print(scores.score_table("run", overall))
     summaries = [summary for _, summary in overall]
     scores.print_gaps(console, sum(summary.pending for summary in summaries), summaries)
+    if floors := noise_floors(sides_of(results)):
+        text.heading(console, "Noise floor")
+    for name, found in floors.items():
+        console.print(text.literal(noise_sentence(name, found)))
     _retrieval_and_cost(console, runs)
     text.heading(console, "Pass rate by category", "with planned/scored/failed")
     for index, table in enumerate(_category_tables(runs, console.width)):
@@ -35,6 +42,19 @@ def print_sweep(console: Console, results: Sequence[RunResults]) -> None:
             console.print()
         console.print(table)
     scores.print_failures(console, results)
+
+
+def sides_of(results: Sequence[RunResults]) -> list[Side]:
+    """The repeats of each arm and tier together, named without the sweep where there is only one."""
+    start = 0 if len({each.run.sweep for each in results}) > 1 else 1
+    repeats: dict[str, list[RunResults]] = {}
+    for each in results:
+        repeats.setdefault("/".join(each.run.name.split("/")[start:3]), []).append(each)
+    return [Side(name, tuple(runs)) for name, runs in repeats.items()]
+
+
+def noise_floors(sides: Sequence[Side]) -> dict[str, Noise]:
+    return {side.name: found for side in sides if (found := noise(side.runs))}
 
 
 def _labelled(results: Sequence[RunResults]) -> dict[str, RunResults]:
