@@ -149,6 +149,7 @@ outputs = Table(
     Column("key", Text, nullable=False, unique=True),  # Hashes all that the rows depend on.
     _required("stage", Text),
     Column("conversation_id", BigInteger, ForeignKey("conversations.id"), nullable=False),
+    Column("cause", AnyText),  # Why an imported output, which has no shard to say so, is incomplete.
 )
 
 # One conversation of one run.
@@ -298,7 +299,7 @@ extractions = Table(
 )
 
 retrievals = Table(
-    "retrievals", metadata, *_of_question(), _required("hits", Json), _required("latency_ms", Double)
+    "retrievals", metadata, *_of_question(), Column("hits", Json), _required("latency_ms", Double)
 )
 
 answers = Table(

@@ -1,5 +1,6 @@
 """Finding what a name on the command line stands for, and refusing pairs that cannot be compared."""
 
+import hashlib
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,14 +9,15 @@ from sqlalchemy import Connection
 
 from models.errors import BadInput
 from models.results import Run
-from models.settings import digest, essentials
+from models.settings import UNKNOWN, digest, essentials
 from models.store import baselines, results, sweeps
 from orchestrator.analysis.comparison import Side, other_data, other_judge
 
 
 def side(db: Connection, name: str) -> Side:
     """A run, all repeats of an arm and tier, a baseline, or else an exported file."""
-    if not os.path.isfile(name) or sweeps.find(db, name) or baselines.find(db, name):  # noqa: PTH113
+    is_file = os.path.isfile(name)  # noqa: PTH113 (Path.is_file raises on a name that is too long.)
+    if not is_file or sweeps.find(db, name) or baselines.find(db, name):
         return stored(db, name)
     from orchestrator.imports.files import read_runs
 
@@ -47,15 +49,20 @@ def obstacles(base: Side, candidate: Side) -> list[str]:
     found = []
     if data := other_data(base, candidate):
         found.append(f"They were run on different data: {', '.join(data[:3])}{', ...' * (len(data) > 3)}.")
-    if judge := other_judge(base, candidate):
+    # A judge that a table does not tell is shown as an unknown setting, since it may well be the same.
+    told = all(each.runs[0].run.settings.judge.judge.name != UNKNOWN for each in (base, candidate))
+    if told and (judge := other_judge(base, candidate)):
         own, other = (base, candidate) if candidate.runs[0].run.settings.imported else (candidate, base)
         rescore = f"memsweep judge rescore {other.runs[0].run.name}"
+        first = "".join(f"`memsweep import {each.name}`, then " for each in (own, other) if _is_file(each))
         how = (
             "--model MODEL` for each"
             if own.runs[0].run.settings.imported
             else f"--judge-of {own.runs[0].run.name}`"
         )
-        found.append(f"Their judges differ in {', '.join(judge)}. Give them one judge: `{rescore} {how}.")
+        found.append(
+            f"Their judges differ in {', '.join(judge)}. Give them one judge: {first}`{rescore} {how}."
+        )
     return found
 
 
@@ -76,8 +83,25 @@ def queue_rescoring(db: Connection, base: Side, candidate: Side, *, shared: bool
     """Queues the base's answers for the candidate's judge. Asked again, it finds the same runs."""
     from orchestrator.judges.rescore import rescore
 
-    judge, runs = candidate.runs[0].run.settings.judge, [each.run for each in base.runs]
+    judge = candidate.runs[0].run.settings.judge
+    runs = _imported(db, Path(base.name)) if _is_file(base) else [each.run for each in base.runs]
     # The settings alone would name a rescoring by an earlier build, or on other hardware.
     prints = sorted({found.hash for each in candidate.runs for found in each.fingerprints})
     name = f"{runs[0].sweep}-rescored-{digest(essentials(judge), prints)[:6]}"
     return [rescore(db, run, judge, like=None, name=name, shared=shared) for run in runs]
+
+
+def _is_file(side: Side) -> bool:
+    return not side.runs[0].run.id
+
+
+def _imported(db: Connection, path: Path) -> list[Run]:
+    """Workers read only the database. The name follows the content, so that a file is stored once."""
+    from models.store import imports
+    from orchestrator.imports import files
+
+    name = f"baseline-{hashlib.sha256(path.read_bytes()).hexdigest()[:12]}"
+    if sweep := sweeps.find(db, name):
+        return sweeps.runs_of(db, sweep)
+    contents = files.read(path)
+    return [imports.save(db, name, each, contents.records) for each in contents.runs]

@@ -5,6 +5,7 @@ from typing import Any
 
 from sqlalchemy import Connection, Row, func, select
 
+from models import tables
 from models.results import Answer, Ingest, Outcome, Run, RunResults, Verdict
 from models.settings import STAGES
 from models.store import conversations as content
@@ -37,6 +38,8 @@ def _outcomes(db: Connection, rows: list[Row[Any]]) -> Iterator[Outcome]:
     used = [part.ingest_id for part in rows] + answer_ids + judge_ids
     failed = select(shards.c.id, shards.c.cause).where(shards.c.id.in_(used), shards.c.state == "failed")
     causes = {id: cause for id, cause in db.execute(failed)}
+    imported = select(tables.outputs.c["id", "cause"]).where(tables.outputs.c.id.in_(used))
+    causes |= {id: cause for id, cause in db.execute(imported) if cause}
     for part in rows:
         stopped = {stage: causes.get(part._mapping[f"{stage}_id"]) for stage in STAGES}
         for id in sorted(part.question_ids):

@@ -192,9 +192,7 @@ def _spent(side: Side, keys: Sequence[str]) -> tuple[float | None, bool]:
     """The cost so far, and whether that is the cost of answering every question."""
     outcomes, imported = side.outcomes(), side.runs[0].run.settings.imported
     answers = [o.answer for key in keys for o in outcomes[key]]
-    whole = all(
-        a and (a.usage.calls or a.usage.cost_usd if imported else a.text is not None) for a in answers
-    )
+    whole = all(a and (imported or a.text is not None) for a in answers)
     return price(side.runs, set(keys)).total_usd, whole
 
 
@@ -222,8 +220,8 @@ def _total_ms(outcome: Outcome, imported: bool) -> float | None:
     answer, search = outcome.answer, outcome.retrieval.latency_ms if outcome.retrieval else 0
     if answer is None or answer.usage.latency_ms is None or search is None:
         return None
-    measured = answer.usage.latency_ms > 0 if imported else answer.text is not None
-    return search + answer.usage.latency_ms if measured else None
+    # A table tells the latency of an answer without its text. Anywhere else, no text is a failed call.
+    return search + answer.usage.latency_ms if imported or answer.text is not None else None
 
 
 def _check(name: str, holds: bool, detail: str) -> Check:

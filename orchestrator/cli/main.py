@@ -7,7 +7,7 @@ from typing import Any
 import typer
 
 from models.errors import BadInput
-from orchestrator.cli import compare, gate, judge, operate, read, run, show, start
+from orchestrator.cli import compare, gate, judge, operate, read, run, show, start, transfer
 from orchestrator.cli.output import say
 
 app = typer.Typer(

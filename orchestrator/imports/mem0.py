@@ -11,7 +11,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from models.benchmark import Question
 from models.errors import BadInput
 from models.results import PASS_MARK, Outcome, Retrieval, RunResults, Score, Verdict
-from orchestrator.imports.runs import ONE_TIER, UNMEASURED, Contents, answer_of, run_of, some, told
+from orchestrator.imports.runs import ONE_TIER, UNMEASURED, Contents, answer_of, rows_with, run_of, told
 
 _JUDGMENTS = {"PASS": True, "CORRECT": True, "FAIL": False, "WRONG": False, "ERROR": False}
 _JUDGE_FAILED = re.compile(r"\s*(parse|judge) error\b", re.IGNORECASE)
@@ -213,7 +213,7 @@ def _result_warnings(evaluations: Sequence[_Evaluation], cutoff: str) -> Iterato
                 f"{failed[0].strip()[:60]!r}: the judge failed there, and the scores are kept as published"
             )
     for what, keys in found.items():
-        yield f"{len(keys):,} {'row has' if len(keys) == 1 else 'rows have'} {what}: {some(keys)}"
+        yield rows_with(what, keys)
 
 
 def _totals_warnings(runs: Sequence[RunResults], stated: _Totals) -> Iterator[str]:

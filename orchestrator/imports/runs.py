@@ -64,5 +64,9 @@ def as_name(text: str) -> str:
     return re.sub(r"[^\w.-]+", "-", unicodedata.normalize("NFC", text)).strip("._-") or "unnamed"
 
 
+def rows_with(what: str, keys: Sequence[str]) -> str:
+    return f"{len(keys):,} {'row has' if len(keys) == 1 else 'rows have'} {what}: {some(keys)}"
+
+
 def some(keys: Sequence[str]) -> str:
     return ", ".join(keys[:5]) + (", ..." if len(keys) > 5 else "")

@@ -11,7 +11,7 @@ from models.errors import BadInput
 from models.results import ORDER_ITEM, ORDER_NAME, PASS_MARK, Outcome, Retrieval, Score, Usage, Verdict
 from orchestrator.imports import cells
 from orchestrator.imports.rows import Row
-from orchestrator.imports.runs import ONE_TIER, UNMEASURED, Contents, answer_of, run_of, some, told
+from orchestrator.imports.runs import ONE_TIER, UNMEASURED, Contents, answer_of, rows_with, run_of, some, told
 
 _NO_OUTCOME = "the table gives no outcome"
 _PLAIN = {"id", "group", "category", "passed", "score", "cost", "latency", "error"}
@@ -149,7 +149,7 @@ def _warnings(rows: Sequence[Row], outcomes: Sequence[Outcome]) -> Iterator[str]
         elif outcome.score is None and (cells.stated(row, "passed") or cells.stated(row, "score")):
             found["an error beside an outcome"].append(outcome.question.key)
     for what, keys in found.items():
-        yield f"{len(keys):,} {'row has' if len(keys) == 1 else 'rows have'} {what}, so no score: {some(keys)}"
+        yield rows_with(f"{what}, so no score", keys)
     spellings: dict[str, set[str]] = defaultdict(set)
     for outcome in outcomes:
         spellings[outcome.question.category.casefold()].add(outcome.question.category)

@@ -11,8 +11,9 @@ from collections.abc import Callable
 from typing import Any
 
 from models.errors import BadInput
-from models.results import ORDER_ITEM, Outcome, RunResults, Usage
+from models.results import ORDER_ITEM, ORDER_NAME, Outcome, RunResults, Usage
 from orchestrator.analysis.retrieval import match
+from orchestrator.reports.export_mem0 import to_mem0
 from orchestrator.reports.text import visible
 
 Writer = Callable[[RunResults, bool], bytes]
@@ -32,12 +33,41 @@ def to_csv(results: RunResults, measurements: bool = False) -> bytes:
     return file.getvalue().encode()
 
 
-FORMATS: dict[str, Writer] = {"jsonl": to_jsonl, "csv": to_csv}
+def to_parquet(results: RunResults, measurements: bool = False) -> bytes:
+    import pyarrow as pa
+    import pyarrow.parquet
+
+    # Types are declared, so that the files of two runs agree where one has a column of nulls.
+    def kind(name: str) -> Any:
+        if name.endswith(("_tokens", "_calls")):
+            return pa.int64()
+        if name.endswith(("score", "recall", "_ms", "_usd")):
+            return pa.float64()
+        return pa.bool_() if name == "passed" else pa.string()
+
+    verdict = pa.struct([(name, kind(name)) for name in ("item", "score", "reason", "error")])
+    rows = [
+        _in_utf8(_row(outcome, measurements)) | {"verdicts": list(map(_in_utf8, _verdicts(outcome)))}
+        for outcome in results.outcomes
+    ]
+    columns = [
+        (name, pa.list_(verdict) if name == "verdicts" else kind(name)) for row in rows[:1] for name in row
+    ]
+    file = io.BytesIO()
+    pyarrow.parquet.write_table(pa.Table.from_pylist(rows, pa.schema(columns)), file)
+    return file.getvalue()
+
+
+FORMATS: dict[str, Writer] = {"jsonl": to_jsonl, "csv": to_csv, "parquet": to_parquet, "mem0": to_mem0}
+BUNDLE = "bundle"  # It needs more than a run's results, so `orchestrator.imports.bundle` writes it.
+BINARY = ("parquet", BUNDLE)
 
 
 def writer_for(format: str) -> Writer:
     if format.lower() not in FORMATS:
-        raise BadInput(f"There is no export format {format!r}. Choose one of {', '.join(FORMATS)}.")
+        raise BadInput(
+            f"There is no export format {format!r}. Choose one of {', '.join([*FORMATS, BUNDLE])}."
+        )
     return FORMATS[format.lower()]
 
 
@@ -69,11 +99,21 @@ def _measurements(outcome: Outcome) -> dict[str, Any]:
         row[f"{stage}_latency_ms"] = usage.latency_ms if usage and usage.calls else None
         for name in ("calls", "input_tokens", "output_tokens", "cost_usd"):
             row[f"{stage}_{name}"] = getattr(usage, name) if usage else None
+        if usage and not usage.calls and usage.input_tokens is None:
+            row[f"{stage}_calls"] = None  # Imported: there were calls, and nobody counted them.
     return row
 
 
+def _in_utf8(row: dict[str, Any]) -> dict[str, Any]:
+    """Lone surrogates, which Parquet cannot hold, are spelled out."""
+    return {
+        name: value.encode(errors="backslashreplace").decode() if isinstance(value, str) else value
+        for name, value in row.items()
+    }
+
+
 def _verdicts(outcome: Outcome) -> list[dict[str, Any]]:
-    rubric = {ORDER_ITEM: "(the order of events)", **dict(enumerate(outcome.question.rubric))}
+    rubric = {ORDER_ITEM: ORDER_NAME, **dict(enumerate(outcome.question.rubric))}
     return [
         {"item": rubric.get(each.item), "score": each.score, "reason": each.reason, "error": each.error}
         for each in sorted(outcome.verdicts, key=lambda verdict: verdict.item)

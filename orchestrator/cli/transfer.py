@@ -1,0 +1,95 @@
+"""The commands that take runs out of the database and bring them in."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from models.errors import BadInput
+from orchestrator import stack
+from orchestrator.cli.output import JsonFlag, emit, err, out
+
+
+def export(
+    run: Annotated[str, typer.Argument(help="SWEEP/ARM/TIER/REPEAT, or as much of it as names one run.")],
+    format: Annotated[
+        str, typer.Option("--format", help="jsonl, csv, parquet, mem0, or bundle for the whole run.")
+    ] = "jsonl",
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="Write to this file, not to standard output.")
+    ] = None,
+    measurements: Annotated[
+        bool, typer.Option("--measurements", help="Add latency, tokens and cost, which vary between runs.")
+    ] = False,
+    json: JsonFlag = False,
+) -> None:
+    """Write a run's results, a line a question, or the whole run for another database."""
+    from models.store import bundles
+    from models.store.results import read
+    from models.store.sweeps import run_named
+    from orchestrator.imports import bundle
+    from orchestrator.reports.export import BINARY, BUNDLE, writer_for
+    from orchestrator.reports.text import counted, literal
+
+    format = format.lower()
+    write = None if format == BUNDLE else writer_for(format)
+    if json and format != "jsonl":
+        raise BadInput(f"--json means --format jsonl, so it cannot go with --format {format}. Leave one out.")
+    if format in BINARY and output is None:
+        raise BadInput(f"--format {format} is not text. Name a file with --output.")
+    with stack.snapshot() as db:
+        if write is None:
+            whole = bundles.read(db, run_named(db, run))
+            results, content = whole.results, bundle.write(whole)
+        else:
+            results = read(db, run_named(db, run))
+            content = write(results, measurements)
+    if output is None:
+        sys.stdout.buffer.write(content)
+        sys.stdout.buffer.flush()
+        return
+    try:
+        output.write_bytes(content)
+    except OSError as error:
+        raise BadInput(f"Cannot write {output}: {error.strerror}. Give --output another path.") from None
+    err.print(literal(f"Wrote {counted(len(results.outcomes), 'question')} to {output}."), soft_wrap=True)
+
+
+def import_(
+    file: Annotated[
+        Path, typer.Argument(help="A result file of mem0's harness, a table of outcomes, or an export.")
+    ],
+    name: Annotated[
+        str | None, typer.Option(help="The sweep to hold it. By default a bundle's own, or the file's name.")
+    ] = None,
+    json: JsonFlag = False,
+) -> None:
+    """Bring in results that were made elsewhere, to report, compare or rescore them."""
+    from dataclasses import asdict
+
+    from models.store import imports
+    from orchestrator import sweep_reader
+    from orchestrator.analysis.summary import summarise
+    from orchestrator.imports import files
+    from orchestrator.imports.runs import as_name
+    from orchestrator.reports.text import literal
+
+    contents = files.read(file)
+    sweep = sweep_reader.name(as_name(contents.runs[0].run.sweep) if name is None else name)
+    with stack.database().begin() as db:
+        saved = {
+            imports.save(db, sweep, each, contents.records).name: summarise(each.outcomes)
+            for each in contents.runs
+        }
+    for warning in contents.warnings:
+        err.print(literal(f"warning: {warning}.", "yellow"), soft_wrap=True)
+    if json:
+        runs = [{"run": run, **asdict(summary)} for run, summary in saved.items()]
+        emit({"sweep": sweep, "format": contents.format, "runs": runs, "warnings": contents.warnings})
+        return
+    for run, summary in saved.items():
+        unscored = summary.planned - summary.scored
+        rest = f", {unscored:,} unscored" if unscored else ""
+        line = f"Imported {run}: {summary.passed:,} passed of {summary.scored:,} scored{rest}."
+        out.print(literal(line), soft_wrap=True)
