@@ -19,6 +19,7 @@ from models.whole_run import HeldScope, Record
 
 # Reading a run back takes a query parameter for each question and three for each conversation.
 MOST_QUESTIONS, MOST_CONVERSATIONS = 60_000, 20_000
+_LONGEST_KEY = 400  # Characters. An index entry must fit a third of a page.
 _PAGE = 2000
 
 
@@ -29,9 +30,12 @@ def save(db: Connection, name: str, results: RunResults, records: Mapping[str, R
         asked[outcome.conversation].append(outcome)
     if len(results.outcomes) > MOST_QUESTIONS or len(asked) > MOST_CONVERSATIONS:
         raise BadInput(
-            f"A run holds at most {MOST_QUESTIONS:,} questions in {MOST_CONVERSATIONS:,} groups, and this has "
-            f"{len(results.outcomes):,} in {len(asked):,}. Split the file."
+            f"A run holds at most {MOST_QUESTIONS:,} questions in {MOST_CONVERSATIONS:,} groups, "
+            f"and this has {len(results.outcomes):,} in {len(asked):,}. Split the file."
         )
+    keys = (key for outcome in results.outcomes for key in (outcome.question.key, outcome.conversation))
+    if len(key := max(keys, key=len, default="")) > _LONGEST_KEY:
+        raise BadInput(f"The id or group {key[:40]!r}... is over {_LONGEST_KEY} characters. Shorten it.")
     run = _new_run(db, name, results.run)
     stored = (
         {key: conversations.store(db, records[key].conversation) for key in asked}

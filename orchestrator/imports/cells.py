@@ -21,6 +21,23 @@ def words(row: Row, column: str) -> str | None:
     return value.strip() if isinstance(value, str) else json.dumps(value, default=str)
 
 
+def verbatim(row: Row, column: str) -> str | None:
+    """As it was written, space and all."""
+    value = row.cells.get(column)
+    if not isinstance(value, str):
+        return words(row, column)
+    # The quote that keeps a spreadsheet from running a cell as a formula is no part of the text.
+    return re.sub(r"^'(?=\s*[=+\-@])", "", value) if row.is_csv else value
+
+
+def name(row: Row, column: str) -> str | None:
+    """An id or a label. Two that differ only in what the eye cannot see are one."""
+    if (text := verbatim(row, column)) is None:
+        return None
+    seen = re.sub("[\u200b\u2060\ufeff]", "", unicodedata.normalize("NFC", text))
+    return " ".join(seen.split()) or None
+
+
 def stated(row: Row, column: str) -> str | None:
     """None also for the words that stand for a missing value."""
     text = words(row, column)

@@ -5,6 +5,7 @@ import json
 import zlib
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from models.errors import BadInput
 from models.results import RunResults
@@ -17,9 +18,21 @@ def read_runs(path: Path) -> list[RunResults]:
 
 
 def read(path: Path) -> Contents:
+    found = parse(path, table.HEADER)
+    if isinstance(found, list):
+        return table.read(path, found)
+    if found.get("format") == bundle.FORMAT:
+        return bundle.read(path, found)
+    if "evaluations" in found:
+        return mem0.read(path, found)
+    return table.read(path, rows.of_records(path, [(1, found)]))
+
+
+def parse(path: Path, header: rows.Header) -> list[rows.Row] | dict[str, Any]:
+    """The rows of any table, or the one JSON object that the file holds, which may be a lone row."""
     data = _bytes(path)
     if data.startswith(b"PAR1"):
-        return table.read(path, rows.of_records(path, enumerate(_parquet(path, data), 1)))
+        return rows.of_records(path, enumerate(_parquet(path, data), 1))
     if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise BadInput(f"{path}: this is a workbook or an archive. Save the table as CSV.")
     text = rows.decode(path, data)
@@ -27,22 +40,16 @@ def read(path: Path) -> Contents:
     if not start:
         raise BadInput(f"{path}: the file is empty.")
     if not (start.startswith("{") or (start.startswith("[") and start[1:].lstrip().startswith(("{", "]")))):
-        return table.read(path, rows.of_csv(path, text))
+        return rows.of_csv(path, text, header)
     try:
         document = json.loads(text, object_pairs_hook=rows.without_repeats)
     except json.JSONDecodeError as error:
         if error.msg != "Extra data":
             raise BadInput(f"{path}, line {error.lineno}: cut off, or not JSON ({error.msg}).") from None
-        return table.read(path, rows.of_json_lines(path, text))
+        return rows.of_json_lines(path, text)
     except (ValueError, RecursionError) as error:
         raise BadInput(f"{path}: cannot be read as JSON ({error}).") from None
-    if isinstance(document, list):
-        return table.read(path, rows.of_records(path, enumerate(document, 1)))
-    if document.get("format") == bundle.FORMAT:
-        return bundle.read(path, document)
-    if "evaluations" in document:
-        return mem0.read(path, document)
-    return table.read(path, rows.of_records(path, [(1, document)]))
+    return document if isinstance(document, dict) else rows.of_records(path, enumerate(document, 1))
 
 
 def _bytes(path: Path) -> bytes:

@@ -25,6 +25,14 @@ _LONGEST_CELL = 1 << 28
 
 
 @dataclass(frozen=True, slots=True)
+class Header:
+    """How to know a table's header among the titles and notes that may stand above it."""
+
+    needs: tuple[tuple[str, ...], ...]  # One column of each.
+    missing: str  # What to say if no line has them.
+
+
+@dataclass(frozen=True, slots=True)
 class Row:
     where: str
     cells: Mapping[str, Any]  # By column, less those that are empty.
@@ -51,7 +59,7 @@ def of_records(path: Path, records: Iterable[tuple[int, object]], unit: str = "r
     for number, record in records:
         where = f"{path}, {unit} {number}"
         if not isinstance(record, dict):
-            raise BadInput(f'{where}: a row is an object, such as {{"id": "a", "passed": true}}.')
+            raise BadInput(f'{where}: a row is an object, such as {{"column": "value"}}.')
         rows.append(_row(where, _columns(where, list(record)), list(record.values())))
     return [row for row in rows if row.cells]
 
@@ -75,11 +83,11 @@ def without_repeats(pairs: Sequence[tuple[str, Any]]) -> dict[str, Any]:
     return record
 
 
-def of_csv(path: Path, text: str) -> list[Row]:
+def of_csv(path: Path, text: str, header: Header) -> list[Row]:
     csv.field_size_limit(_LONGEST_CELL)
     lines = io.StringIO(text, newline="").readlines()
-    start, delimiter, header = _header(path, lines)
-    columns = _columns(f"{path}, line {start + 1}", header)
+    start, delimiter, names = _find(path, lines, header)
+    columns = _columns(f"{path}, line {start + 1}", names)
     reader = csv.reader(lines[start + 1 :], delimiter=delimiter, skipinitialspace=True, strict=True)
     rows, number = [], start + 2
     try:
@@ -97,17 +105,16 @@ def of_csv(path: Path, text: str) -> list[Row]:
     return [row for row in rows if row.cells]
 
 
-def _header(path: Path, lines: Sequence[str]) -> tuple[int, str, list[str]]:
+def _find(path: Path, lines: Sequence[str], header: Header) -> tuple[int, str, list[str]]:
     for number, line in enumerate(lines[:_HEADER_WITHIN]):
         for delimiter in _DELIMITERS:
             cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
             names = set(map(_column, cells))
-            if names & {"id", "question_id"} and names & {"passed", "score"}:
+            if all(names.intersection(choices) for choices in header.needs):
                 return number, delimiter, cells
-    raise BadInput(
-        f"{path}: no line names the columns `id`, and `passed` or `score`. "
-        "Give a table with that header, a result file of mem0's harness, or a file from `memsweep export`."
-    )
+    if any(line.lstrip().startswith("{") for line in lines[:_HEADER_WITHIN]):
+        raise BadInput(f"{path}: this looks like JSON with other text above it. Remove what is not JSON.")
+    raise BadInput(f"{path}: {header.missing}")
 
 
 def _column(name: str) -> str:

@@ -1,7 +1,6 @@
 """A plain table of outcomes from any experiment. memsweep's own export is one."""
 
 import re
-import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -10,9 +9,15 @@ from models.benchmark import Question
 from models.errors import BadInput
 from models.results import ORDER_ITEM, ORDER_NAME, PASS_MARK, Outcome, Retrieval, Score, Usage, Verdict
 from orchestrator.imports import cells
-from orchestrator.imports.rows import Row
+from orchestrator.imports.rows import Header, Row
 from orchestrator.imports.runs import ONE_TIER, UNMEASURED, Contents, answer_of, rows_with, run_of, some, told
 
+HEADER = Header(
+    (("id", "question_id"), ("passed", "score")),
+    "no line names the columns `id`, and `passed` or `score`. "
+    "Give a table with that header, a result file of mem0's harness, or a file from `memsweep export`.",
+)
+_TOTAL = re.compile(r"((grand|sub) ?)?totals?:?|(sum|average|avg|mean|overall):?", re.IGNORECASE)
 _NO_OUTCOME = "the table gives no outcome"
 _PLAIN = {"id", "group", "category", "passed", "score", "cost", "latency", "error"}
 _TEXTS = {"question", "answer", "reference"}
@@ -36,8 +41,10 @@ def read(path: Path, rows: Sequence[Row]) -> Contents:
     outcomes: dict[str, Outcome] = {}
     places: dict[str, str] = {}
     for row in rows:
-        if (id := _name(row, key)) is None:
+        if (id := cells.name(row, key)) is None:
             raise row.refuse("it has no id. Give it one, or remove the row if it is a total or a note.")
+        if row.is_csv and _TOTAL.fullmatch(id) and (row is rows[-1] or "total" in id.casefold()):
+            raise row.refuse(f"{id!r} looks like a total, not an outcome. Remove the row, or change its id.")
         if id in outcomes:
             raise row.refuse(
                 f"the id {id!r} stands also on {places[id]}. Give each row its own id, and each arm or "
@@ -46,36 +53,23 @@ def read(path: Path, rows: Sequence[Row]) -> Contents:
         if group in columns and group not in row.cells:
             raise row.refuse(f"it has no {group}, and other rows have one. Fill it in.")
         places[id] = row.where.rpartition(", ")[2]
-        outcomes[id] = _outcome(row, _name(row, group) or id, _question(row, id, labels), marks)
+        outcomes[id] = _outcome(row, cells.name(row, group) or id, _question(row, id, labels), marks)
     if not columns & {"passed", "score", "error"}:
         raise BadInput(f"{path}: no row has `passed` or `score`. Add one of those columns.")
     run = run_of(path.stem, "table", ONE_TIER, told(), outcomes.values())
-    return Contents("table", (run,), tuple(_warnings(rows, list(outcomes.values()))))
-
-
-def _name(row: Row, column: str) -> str | None:
-    text = _text(row, column)
-    return text and unicodedata.normalize("NFC", text.strip())
-
-
-def _text(row: Row, column: str) -> str | None:
-    value = row.cells.get(column)
-    if not isinstance(value, str):
-        return cells.words(row, column)
-    # The quote that keeps a spreadsheet from running a cell as a formula is no part of the text.
-    return re.sub(r"^'(?=\s*[=+\-@])", "", value) if row.is_csv else value
+    return Contents("table", (run,), tuple(_warnings(rows, list(outcomes.values()), labels)))
 
 
 def _question(row: Row, id: str, labels: Sequence[str]) -> Question:
-    reference = _text(row, "reference")
+    reference = cells.verbatim(row, "reference")
     items = tuple(each["item"] for each in _graded(row) if each["item"] != ORDER_NAME)
     return Question(
         key=id,
-        text=_text(row, "question") or "",
-        category=_name(row, "category") or "all",
+        text=cells.verbatim(row, "question") or "",
+        category=cells.name(row, "category") or "all",
         rubric=items or ((reference,) if reference else ()),
         reference=reference,
-        labels={label: value for label in labels if (value := _name(row, label))},
+        labels={label: value for label in labels if (value := cells.name(row, label))},
     )
 
 
@@ -85,8 +79,9 @@ def _graded(row: Row) -> list[dict[str, str]]:
     if not isinstance(found, list) or "score" not in row.cells:
         return []
     for each in found:
-        if not (isinstance(each, dict) and isinstance(each.get("score"), int | float)):
-            raise row.refuse("each of its verdicts needs an item and a score. Export the run again.")
+        score = each.get("score") if isinstance(each, dict) else None
+        if not (isinstance(score, int | float) and 0 <= score <= 1):
+            raise row.refuse("each of its verdicts needs a score from 0 to 1. Export the run again.")
     return [each for each in found if isinstance(each.get("item"), str)]
 
 
@@ -101,7 +96,7 @@ def _outcome(row: Row, conversation: str, question: Question, marks: set[str]) -
     cause = _error(row)
     score = None if cause else _score(row, marks)
     cause = None if score else re.sub(r"^(answer|judge): (?=.)", "", cause or _NO_OUTCOME)
-    answer = answer_of(_text(row, "answer"), cause, _usage(row, marks))
+    answer = answer_of(cells.verbatim(row, "answer"), cause, _usage(row, marks))
     verdicts = tuple(_verdicts(row)) if score else ()
     if cause and answer.text is not None:
         verdicts = (Verdict(0, None, error=cause, usage=UNMEASURED),)
@@ -131,6 +126,8 @@ def _usage(row: Row, marks: set[str]) -> Usage:
         cells.number(row, f"answer_{name}", {"."})
         for name in ("input_tokens", "output_tokens", "cost_usd", "latency_ms")
     )
+    if max(inputs or 0, outputs or 0) >= 2**31:
+        raise row.refuse("it counts over two billion tokens for one answer. Mend the count.")
     ms = ms if seconds is None else seconds * 1000
     return Usage(
         calls=int(ms is not None),  # A latency counts only where there was a call.
@@ -141,15 +138,25 @@ def _usage(row: Row, marks: set[str]) -> Usage:
     )
 
 
-def _warnings(rows: Sequence[Row], outcomes: Sequence[Outcome]) -> Iterator[str]:
+def _warnings(rows: Sequence[Row], outcomes: Sequence[Outcome], labels: Sequence[str]) -> Iterator[str]:
+    if labels:
+        yield (
+            f"kept only as labels, for `compare --by`: {', '.join(labels)}. "
+            "If one holds the group, category, cost, latency or error, give it that name"
+        )
+    has_scores, has_categories = (any(cells.stated(r, name) for r in rows) for name in ("score", "category"))
     found: dict[str, list[str]] = defaultdict(list)
     for row, outcome in zip(rows, outcomes, strict=True):
         if outcome.score is None and not _error(row):
-            found["no outcome"].append(outcome.question.key)
+            found["no outcome, so no score"].append(outcome.question.key)
         elif outcome.score is None and (cells.stated(row, "passed") or cells.stated(row, "score")):
-            found["an error beside an outcome"].append(outcome.question.key)
+            found["an error beside an outcome, so no score"].append(outcome.question.key)
+        elif outcome.score and has_scores and not cells.stated(row, "score"):
+            found["no score where others do, so 1 if passed and 0 if not"].append(outcome.question.key)
+        if has_categories and "category" not in row.cells:
+            found["no category where others do, so the category `all`"].append(outcome.question.key)
     for what, keys in found.items():
-        yield rows_with(f"{what}, so no score", keys)
+        yield rows_with(what, keys)
     spellings: dict[str, set[str]] = defaultdict(set)
     for outcome in outcomes:
         spellings[outcome.question.category.casefold()].add(outcome.question.category)

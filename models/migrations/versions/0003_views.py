@@ -36,7 +36,8 @@ FROM runs
 JOIN sweeps ON sweeps.id = runs.sweep_id
 JOIN parts ON parts.run_id = runs.id
 JOIN conversations ON conversations.id = parts.conversation_id
-JOIN questions ON questions.conversation_id = parts.conversation_id AND questions.id = ANY (parts.question_ids)
+JOIN questions ON questions.conversation_id = parts.conversation_id
+    AND questions.id = ANY (parts.question_ids)
 LEFT JOIN retrievals ON retrievals.output_id = parts.answer_id AND retrievals.question_id = questions.id
 LEFT JOIN answers ON answers.output_id = parts.answer_id AND answers.question_id = questions.id
 LEFT JOIN scores ON scores.output_id = parts.judge_id AND scores.question_id = questions.id
