@@ -105,7 +105,7 @@ def _bare_conversations(
     _insert(db, questions, [values_of(q, conversation_id=ids[c.key]) for c in bare for q in c.questions])
     keys: dict[int, dict[str, int]] = defaultdict(dict)
     mine = questions.c.conversation_id == any_(literal(list(ids.values()), ARRAY(BigInteger)))
-    for row in db.execute(select(questions.c["conversation_id", "key", "id"]).where(mine)):
+    for row in db.execute(select(*questions.c["conversation_id", "key", "id"]).where(mine)):
         keys[row.conversation_id][row.key] = row.id
     return {key: (id, keys[id]) for key, id in ids.items()}
 

@@ -35,7 +35,7 @@ def parse(path: Path, header: rows.Header) -> list[rows.Row] | dict[str, Any]:
         return rows.of_records(path, enumerate(_parquet(path, data), 1))
     if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise BadInput(f"{path}: this is a workbook or an archive. Save the table as CSV.")
-    text = rows.decode(path, data)
+    text = rows.unfenced(rows.decode(path, data))
     start = text.lstrip()
     if not start:
         raise BadInput(f"{path}: the file is empty.")

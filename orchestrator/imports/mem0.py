@@ -206,7 +206,7 @@ def _result_warnings(evaluations: Sequence[_Evaluation], cutoff: str) -> Iterato
             found["the judgment ERROR, counted as not passed, as published"].append(each.question_id)
         elif not (result.generated_answer or "").strip():
             found["a verdict and no answer, so no other judge can score it"].append(each.question_id)
-        parts = result.nugget_scores or [result]
+        parts: list[_Nugget | _Result] = [*(result.nugget_scores or ())] or [result]
         if failed := [part.reason for part in parts if part.reason and _JUDGE_FAILED.match(part.reason)]:
             yield (
                 f"{len(failed)} item{'s' * (len(failed) > 1)} of {each.question_id} scored with the reason "

@@ -54,6 +54,12 @@ def decode(path: Path, data: bytes) -> str:
     raise BadInput(f"{path}: this is not text in UTF-8, UTF-16 or Windows-1252. Save it as CSV in UTF-8.")
 
 
+def unfenced(text: str) -> str:
+    """Without the Markdown fence of a table copied from a chat. Its lines keep their numbers."""
+    fenced = re.fullmatch(r"(\s*)```[^\r\n]*+(.*[\r\n])```\s*", text, re.DOTALL)
+    return fenced[1] + fenced[2] if fenced else text
+
+
 def of_records(path: Path, records: Iterable[tuple[int, object]], unit: str = "row") -> list[Row]:
     rows = []
     for number, record in records:

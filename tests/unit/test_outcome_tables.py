@@ -23,9 +23,10 @@ def read(folder, content):
         "\ufeffMonday's results\n\n" + PLAIN.replace("id,group", "ID, Group ") + ",,,,,\n",
         PLAIN.replace("0.75,0.5,1300.25", '75%,$0.50,"1,300.25 s"'),
         PLAIN.replace("café fix", "cafe\u0301\u00a0fix\u200b"),
+        f"```csv\n{PLAIN}```\n",
         gzip.compress(PLAIN.encode(), mtime=0),
     ],
-    ids=["plain", "semicolons", "utf-16", "title", "units", "invisible", "gzip"],
+    ids=["plain", "semicolons", "utf-16", "title", "units", "invisible", "fenced", "gzip"],
 )
 def test_a_table_reads_the_same_however_it_was_saved(tmp_path, content):
     contents = read(tmp_path, content)
