@@ -2,13 +2,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: bench demo test faults lint
+.PHONY: bench demo test test-slow faults lint
 
 demo: $(READY)  ## A small sweep through the real stack. Needs no key.
 	$(BIN)/memsweep demo
 
-test: $(READY) .venv/test-model
-	$(BIN)/pytest -n 3 --dist worksteal
+test: $(READY)
+	$(BIN)/pytest -n 3 --dist worksteal -m 'not slow'
+
+test-slow: $(READY) .venv/test-model  ## Real models and memory systems, installs, and several hosts.
+	$(BIN)/pytest -n 2 --dist worksteal -m slow
 
 faults: $(READY)  ## The long form of the fault suite: 50 seeded schedules on real processes.
 	MEMSWEEP_FAULT_SCHEDULES=50 $(BIN)/pytest tests/faults
@@ -29,5 +32,5 @@ lint: $(READY)
 
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev,embeddings,mem0]'
 	touch $@

@@ -138,6 +138,7 @@ class Ingest:
     write_ms: float
     memories: Mapping[str, int] = field(default_factory=dict)  # By kind; "unknown" where untraced.
     extractions: tuple[Extraction, ...] = ()
+    notes: tuple[str, ...] = ()  # The backend's warnings.
 
 
 @dataclass(frozen=True, slots=True)

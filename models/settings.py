@@ -14,13 +14,18 @@ from pydantic import JsonValue
 from models.benchmark import Unit
 from models.sweep_file import Access, Price, Section, Shares, Strategy
 
-Stage = Literal["ingest", "answer", "judge"]
-STAGES: tuple[Stage, ...] = ("ingest", "answer", "judge")
+Stage = Literal["ingest", "answer", "judge", "cleanup"]
+STAGES: tuple[Stage, ...] = ("ingest", "answer", "judge")  # Those that a score rests on.
+# Every kind of shard, and what its progress counts.
+UNITS = {"ingest": "chunks", "answer": "questions", "judge": "rubric items", "cleanup": "conversations"}
 BASELINES = {"answerer": "extractive", "judge": "lexical"}
 UNKNOWN = "unknown"  # The value of a setting that an imported run does not tell.
 LOCAL = "local:"
 DEFAULT_CONTEXT = 8192
-_MAY_CHANGE = ("access", "price", "reuse_verdicts", "imported", "untold")
+_MAY_CHANGE = (
+    *("access", "price", "reuse_verdicts", "imported", "untold"),
+    *("keep_memories", "delete_scope", "allow_empty"),
+)
 
 
 def digest(*parts: object) -> str:
@@ -62,6 +67,8 @@ class BackendSettings(Section):
     name: str
     url: str | None = None
     version: str | None = None
+    options: dict[str, JsonValue] = {}
+    delete_scope: bool = False
     access: Access = Access()
 
 
@@ -70,6 +77,7 @@ class IngestSettings(Section):
     strategy: Strategy
     unit: Unit = "pair"
     extractor: Model | None = None
+    keep_memories: bool = False
 
 
 class AnswerSettings(Section):
@@ -79,6 +87,7 @@ class AnswerSettings(Section):
     context_tokens: int | None = None
     max_share: Shares = {}
     answer_after: Literal["conversation", "all"] = "conversation"
+    allow_empty: bool = False
 
 
 class JudgeSettings(Section):

@@ -123,6 +123,10 @@ class ArmSection(Access):
     backend: str = "builtin"
     url: Url | None = None
     version: Annotated[str | None, BeforeValidator(_quoted)] = None
+    options: dict[str, JsonValue] = {}  # The backend checks them.
+    keep_memories: bool | None = None
+    delete_scope: bool = False
+    allow_empty: bool = False
     strategy: Strategy = "raw"
     unit: Unit = "pair"
     top_k: PositiveInt = 100
@@ -139,6 +143,7 @@ class SweepFile(Section):
     repeats: PositiveInt = 1
     budget_usd: NonNegativeFloat | None = None
     outage_minutes: NonNegativeFloat = 20
+    keep_memories: bool = False
     reuse: str | None = None  # A sweep or a baseline, which submitting looks up.
     benchmark: BenchmarkSection
     answerer: RoleSection = RoleSection()

@@ -14,6 +14,7 @@ from sqlalchemy import (
     Identity,
     Index,
     Integer,
+    LargeBinary,
     MetaData,
     Table,
     Text,
@@ -162,6 +163,7 @@ parts = Table(
     Column("ingest_id", BigInteger, ForeignKey("outputs.id"), index=True),
     Column("answer_id", BigInteger, ForeignKey("outputs.id"), index=True),
     Column("judge_id", BigInteger, ForeignKey("outputs.id"), index=True),
+    Column("cleanup_id", BigInteger, ForeignKey("outputs.id"), index=True),
 )
 
 # The work of producing the output with the same id.
@@ -253,6 +255,11 @@ scopes = Table(
     _required("intended", Integer, "0"),  # Above `written` while a write is unconfirmed.
     _required("write_ms", Double, "0"),
     Column("listing_complete", Boolean),
+    Column("listed", Integer),  # Memories in the listing after ingest.
+    Column("notes", Json),
+    Column("backend", Json),  # Its settings, so that the scope can be cleaned up when no run has it.
+    _required("released", Boolean, "false"),  # Deleting has begun.
+    _required("cleaned", Boolean, "false"),  # The backend was seen to hold nothing of it.
     _created(),
     CheckConstraint("state IN ('open', 'complete', 'abandoned')", "known_state"),
     Index("one_scope_in_use", "output_id", unique=True, postgresql_where="state <> 'abandoned'"),
@@ -285,6 +292,7 @@ builtin_memories = Table(
     _required("kind", Text),
     Column("time", DateTime),
     _required("sources", ARRAY(Integer)),
+    Column("vector", LargeBinary),
 )
 
 extractions = Table(

@@ -1,22 +1,19 @@
 """Checking each thing that a sweep depends on, with one cheap call."""
 
 import asyncio
-import secrets
 from collections.abc import Awaitable, Iterator, Mapping
 from dataclasses import dataclass
-
-from redis.asyncio import Redis
 
 from models.database import SCHEMA
 from models.errors import BadInput
 from models.settings import BackendSettings, Model, RunSettings
 from models.store import dispatch
-from orchestrator import stack
-from worker.database import Database
+from models.store.scopes import fresh_name
+from orchestrator import reach, stack
 from worker.faults import Fault
 from worker.llm import direct
 from worker.llm.client import Request
-from worker.memory.catalog import BACKENDS
+from worker.memory.catalog import backend_class
 from worker.memory.gateway import timed
 from worker.services import Services
 
@@ -52,21 +49,20 @@ def servers() -> Iterator[Check]:
 
 async def endpoints(arms: Mapping[str, RunSettings]) -> list[Check]:
     """With this environment's keys, which are the workers' only if they run here."""
-    services = Services(Database(stack.database(), 1), Redis.from_url(stack.urls().redis), "doctor")
+
     models = {
         (model.base_url, model.name, model.access.api_key_env): (f"{role} {model.name}", model)
         for settings in arms.values()
         for role, model in settings.models.items()
         if not model.is_baseline
     }
-    backends = {backend.url: backend for arm in arms.values() if (backend := arm.ingest.backend).url}
-    try:
+    used = [arm.ingest.backend for arm in arms.values()]
+    backends = {each.url or each.name: each for each in used if backend_class(each.name).traits.outside}
+    async with reach.services() as services:
         return await asyncio.gather(
             *(_check(who, _ask(services, who, model)) for who, model in models.values()),
             *(_check(f"backend {url}", _search(services, backend)) for url, backend in backends.items()),
         )
-    finally:
-        await services.close()
 
 
 async def _check(name: str, call: Awaitable[object]) -> Check:
@@ -86,4 +82,4 @@ async def _ask(services: Services, who: str, model: Model) -> None:
 
 
 async def _search(services: Services, settings: BackendSettings) -> None:
-    await BACKENDS[settings.name](settings, services).search(f"memsweep-{secrets.token_hex(12)}", "hello", 1)
+    await backend_class(settings.name)(settings, services).search(fresh_name(), "hello", 1)

@@ -13,7 +13,7 @@ from worker.llm.calls import OUTPUT_CAPS
 from worker.llm.cost import cost
 from worker.llm.limiter import DEFAULT_CONCURRENCY
 from worker.memory import strategies
-from worker.memory.catalog import BACKENDS
+from worker.memory.catalog import backend_class
 
 # What only a run can tell is assumed, and the plan says so.
 REPLY_TOKENS = {"extractor": 100, "answerer": 150, "judge": 40}
@@ -125,7 +125,7 @@ def _loads(
     chosen: Selection, chunks: list[Chunk], context: float, settings: RunSettings
 ) -> Iterator[tuple[str, str, Load]]:
     asked = chosen.questions
-    if BACKENDS[settings.ingest.backend.name].traits.outside:
+    if backend_class(settings.ingest.backend.name).traits.outside:
         yield "ingest", "backend", Load(len(chunks) + 1, chain=len(chunks) + 1)
         yield "answer", "backend", Load(len(asked))
     if extractor := settings.ingest.extractor:

@@ -18,12 +18,14 @@ from models.settings import (
     Model,
     Prompt,
     RunSettings,
+    differences,
 )
 from models.sweep_file import Access, ArmSection, JudgeSection, Price, RoleSection, SweepFile
 from orchestrator.sweep_reader import read_text
+from worker.faults import Blocked
 from worker.llm.cost import look_up
 from worker.llm.local import program, weights
-from worker.memory.catalog import BACKENDS
+from worker.memory.catalog import backend_class
 from worker.memory.strategies import EXTRACTING
 
 _OPENAI = "https://api.openai.com/v1"
@@ -50,6 +52,12 @@ def arms(file: SweepFile, earlier: Mapping[str, RunSettings] | None = None) -> d
                     f"budget_usd cannot be held: the {role} {model.name} has no known price. "
                     "Give it price = { input = ..., output = ... }, in dollars a million tokens."
                 )
+    # Arms with one ingest have one scope, which stays if any of them keeps it.
+    kept_ingests = [settings.ingest for settings in frozen.values() if settings.ingest.keep_memories]
+    for name, settings in frozen.items():
+        if any(not differences(settings.ingest, ingest) for ingest in kept_ingests):
+            keeping = settings.ingest.model_copy(update={"keep_memories": True})
+            frozen[name] = settings.model_copy(update={"ingest": keeping})
     return frozen
 
 
@@ -91,14 +99,14 @@ def require_key(who: str, access: Access) -> None:
 
 
 def _arm(file: SweepFile, name: str, arm: ArmSection, kept: Mapping[str, Prompt]) -> RunSettings:
-    _check_backend(name, arm)
-    extractor = None
+    remembering, extractor = backend(name, arm), None
     if arm.strategy in EXTRACTING:
         extractor = _model("extractor", _overlay(file.extractor, arm.extractor), kept)
     return RunSettings(
         benchmark=file.benchmark.name.casefold(),
         ingest=IngestSettings(
-            backend=BackendSettings(name=arm.backend, url=arm.url, version=arm.version, access=_access(arm)),
+            backend=remembering,
+            keep_memories=file.keep_memories if arm.keep_memories is None else arm.keep_memories,
             strategy=arm.strategy,
             unit=arm.unit,
             extractor=extractor,
@@ -111,15 +119,23 @@ def _arm(file: SweepFile, name: str, arm: ArmSection, kept: Mapping[str, Prompt]
     )
 
 
-def _check_backend(name: str, arm: ArmSection) -> None:
-    if arm.backend not in BACKENDS:
+def backend(name: str, arm: ArmSection) -> BackendSettings:
+    try:
+        kind = backend_class(arm.backend)
+        kind.Options.model_validate(arm.options)
+    except Blocked as unknown:
+        raise BadInput(f"arms.{name}.backend: {unknown}.") from None
+    except ValidationError as invalid:
+        error, known = invalid.errors()[0], ", ".join(kind.Options.model_fields) or "none"
+        where = ".".join(map(str, (f"arms.{name}.options", *error["loc"])))
+        wrong = "there is no such option" if error["type"] == "extra_forbidden" else error["msg"]
         raise BadInput(
-            f"arms.{name}.backend: there is no {arm.backend!r}. Choose from {', '.join(BACKENDS)}."
-        )
-    traits = BACKENDS[arm.backend].traits
-    if traits.outside and arm.url is None:
+            f"{where}: {wrong.removeprefix('Value error, ')}. The options of {arm.backend}: {known}."
+        ) from None
+    traits = kind.traits
+    if traits.url and arm.url is None:
         raise BadInput(f"arms.{name}.url is missing. The {arm.backend} backend needs its server's address.")
-    if arm.url and not traits.outside:
+    if arm.url and not traits.url:
         raise BadInput(f'arms.{name}.url is set, but {arm.backend} has no server. Add backend = "http".')
     if arm.strategy == "native" and not traits.native:
         raise BadInput(
@@ -127,6 +143,8 @@ def _check_backend(name: str, arm: ArmSection) -> None:
         )
     if arm.max_share and arm.strategy != "hybrid":
         raise BadInput(f'arms.{name}.max_share needs two kinds of memory. Set strategy = "hybrid".')
+    said = arm.model_dump(include={"url", "version", "options", "delete_scope"})
+    return kind.freeze(BackendSettings(name=arm.backend, access=_access(arm), **said))
 
 
 def _overlay(base: RoleSection, override: RoleSection) -> RoleSection:

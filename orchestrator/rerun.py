@@ -5,7 +5,7 @@ from pathlib import Path
 from sqlalchemy import Connection
 
 from models.errors import BadInput
-from models.settings import STAGES
+from models.settings import UNITS
 from models.store import shards, status, sweeps
 from orchestrator import submit, sweep_reader
 
@@ -24,8 +24,8 @@ def rerun(
     db: Connection, sweep: sweeps.Sweep, stage: str | None, arm: str | None, conversation: str | None
 ) -> int:
     """Returns how many failed or cancelled shards it reopened."""
-    if stage and stage not in STAGES:
-        raise BadInput(f"There is no stage {stage!r}. Choose from {', '.join(STAGES)}.")
+    if stage and stage not in UNITS:
+        raise BadInput(f"There is no stage {stage!r}. Choose from {', '.join(UNITS)}.")
     if arm and arm not in (arms := dict.fromkeys(run.arm for run in sweeps.runs_of(db, sweep))):
         raise BadInput(f"{sweep.name} has no arm {arm!r}. Choose from {', '.join(arms)}.")
     if conversation and not status.shard_ids(db, sweep.id, status.STATES, conversation=conversation):

@@ -18,7 +18,7 @@ from models.sweep_file import SweepFile
 from orchestrator import freeze, sweep_reader
 from orchestrator.benchmarks import catalog
 
-_OWNERS = {"url": "backend", "protocol": "judge", "order_prompt": "judge"}
+_OWNERS = {"url": "backend", "options": "backend", "protocol": "judge", "order_prompt": "judge"}
 Place = tuple[str, str, int]  # Arm, tier and repeat.
 
 
@@ -93,7 +93,8 @@ def _apply(
             notes += [f"{name} is now {new}; it had no result yet." for name, (_, new) in changed.items()]
             if subjects and any(subject.key not in subjects for subject in earlier):
                 notes.append(f"Tier {run.tier} keeps conversations that the file no longer names.")
-            if not changed and all(subject in earlier for subject in subjects.values()):
+            same = not changed and run.settings.ingest.keep_memories == settings.ingest.keep_memories
+            if same and all(subject in earlier for subject in subjects.values()):
                 subjects, earlier = {}, []
             subjects = {subject.key: subject for subject in earlier} | subjects
         run_id = plans.save_run(db, sweep_id, *place, settings)
@@ -153,7 +154,7 @@ class _Planner:
     """Each step's key hashes all that its output depends on, so arms that agree so far share it."""
 
     def __init__(self, db: Connection, sweep_id: int) -> None:
-        self._sweep_id = sweep_id
+        self._sweep_id, self._known = sweep_id, plans.known_outputs(db, sweep_id)
 
         @cache
         def chunks(subject: Subject, unit: Unit) -> int:
@@ -169,11 +170,22 @@ class _Planner:
         self, run_id: int, repeat: int, settings: RunSettings, subjects: Sequence[Subject]
     ) -> Iterator[Part]:
         ingesting, answering = essentials(settings.ingest), essentials(settings.answer)
-        ingests = {s: digest(self._sweep_id, repeat, s.conversation_id, ingesting) for s in subjects}
-        for subject, ingest in ingests.items():
-            answer = digest(ingest, subject.question_ids, answering)
-            after = tuple(ingests.values()) if settings.answer.answer_after == "all" else (ingest,)
-            steps = (
+
+        def keys(subject: Subject) -> tuple[str, str]:
+            ingest = digest(self._sweep_id, repeat, subject.conversation_id, ingesting)
+            while True:
+                answer = digest(ingest, subject.question_ids, answering)
+                if answer in self._known or not self._known.get(ingest):
+                    return ingest, answer
+                ingest = digest(ingest, "again")  # Its memories are deleted, and new answers need some.
+
+        planned = {subject: keys(subject) for subject in subjects}
+        # Where ranking depends on the whole store, it is whole from the first search to the last.
+        whole = list(planned.values()) if settings.answer.answer_after == "all" else []
+        ingests, answers = tuple(each[0] for each in whole), tuple(each[1] for each in whole)
+        for subject, (ingest, answer) in planned.items():
+            after = ingests or (ingest,)
+            steps: tuple[Step, ...] = (
                 Step(
                     ingest,
                     "ingest",
@@ -189,4 +201,6 @@ class _Planner:
                 ),
                 judging_step(answer, settings.judge, self._questions(subject)),
             )
+            if not settings.ingest.keep_memories:
+                steps += (Step(digest(ingest, "cleanup"), "cleanup", "ingest", 1, answers or (answer,)),)
             yield Part(run_id, subject, steps)

@@ -17,6 +17,7 @@ from worker.faults import Exhausted, Failure, Invalid, Refusal
 from worker.job import Job, dismiss, together
 from worker.llm.calls import ask
 from worker.memory import strategies
+from worker.memory.fitting import fit
 from worker.memory.gateway import Gateway
 from worker.memory.writer import Unconfirmed, Writer
 
@@ -32,7 +33,7 @@ class Facts(BaseModel):
 async def ingest(job: Job) -> None:
     gateway = Gateway(job)
     while True:
-        scope = await job.write(scopes.open_one, job.id, job.work.round)
+        scope = await job.write(scopes.open_one, job.id, job.work.round, job.settings.ingest.backend)
         try:
             return await _fill(job, gateway, scope)
         except Unconfirmed as doubt:
@@ -46,7 +47,7 @@ async def ingest(job: Job) -> None:
 async def _fill(job: Job, gateway: Gateway, scope: Scope) -> None:
     if scope.state == "complete":
         return
-    settings, traits = job.settings.ingest, gateway.backend.traits
+    settings, backend, traits = job.settings.ingest, gateway.backend, gateway.backend.traits
     writer = Writer(job, gateway, scope)
     extractions = await job.read(outputs.extractions, job.id)
     fallbacks = sum(
@@ -61,12 +62,15 @@ async def _fill(job: Job, gateway: Gateway, scope: Scope) -> None:
                 # The scope holds raw text where facts belong, so a rerun must fill a new one.
                 await job.write(scopes.abandon, scope.name)
                 raise Failure(f"too many chunks had to be stored raw: {extraction.fallback}")
-            drafts += strategies.drafts(settings.strategy, chunk, extraction)
+            drafts += fit(strategies.drafts(settings.strategy, chunk, extraction), traits)
             job.done = chunk.position + 1
             if job.done % traits.chunks_per_write == 0 or job.done == job.work.total:
                 await writer.write(drafts, job.done)
                 drafts = []
-    listing = await gateway.call(lambda: gateway.backend.listing(scope.name)) if traits.outside else None
+    await gateway.call(lambda: backend.settle(scope.name))
+    listing = await gateway.call(lambda: backend.listing(scope.name)) if traits.outside else None
+    if backend.notes:
+        await job.write(scopes.note, scope.name, backend.notes)
     await job.write(scopes.complete, scope.name, listing, exact=not traits.outside)
 
 

@@ -8,9 +8,11 @@ from typing import Any
 
 from sqlalchemy import Connection
 
+from models.settings import UNITS
 from models.store import dispatch, outputs, shards, sweeps
 from models.store.shards import Lease, LeaseLost
 from worker.answer import answer
+from worker.cleanup import cleanup
 from worker.faults import Blocked, Failure, Outage
 from worker.ingest import ingest
 from worker.job import Job, Paused, dismiss
@@ -21,6 +23,7 @@ STAGES: dict[str, Callable[[Job], Coroutine[Any, Any, None]]] = {
     "ingest": ingest,
     "answer": answer,
     "judge": judge,
+    "cleanup": cleanup,
 }
 _GRACE = 3  # Seconds that calls in flight get when the worker is told to stop.
 log = logging.getLogger(__name__)
@@ -101,5 +104,4 @@ class Runtime:
 
 
 def progress(job: Job) -> str:
-    unit = {"ingest": "chunks", "answer": "questions", "judge": "rubric items"}[job.work.stage]
-    return f"{job.done}/{job.work.total} {unit}"
+    return f"{job.done}/{job.work.total} {UNITS[job.work.stage]}"

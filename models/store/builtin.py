@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import Connection, select, tuple_
+from sqlalchemy import Connection, delete, select, tuple_
 
 from models.memory import Draft, Memory
 from models.store.rows import insert_new
@@ -19,8 +19,12 @@ def memory_id(key: Key) -> str:
 
 
 def add(db: Connection, scope: str, drafts: Sequence[Draft]) -> None:
-    names = [column.name for column in table.c if column.name != "scope"]
+    names = [column.name for column in table.c if column.name not in ("scope", "vector")]
     insert_new(db, table, [{"scope": scope} | {name: getattr(d, name) for name in names} for d in drafts])
+
+
+def remove(db: Connection, scope: str) -> None:
+    db.execute(delete(table).where(table.c.scope == scope))
 
 
 def page(db: Connection, scope: str, after: Key = (-1, -1)) -> list[Memory]:
@@ -30,5 +34,5 @@ def page(db: Connection, scope: str, after: Key = (-1, -1)) -> list[Memory]:
 
 
 def _memory(row: Sequence[Any]) -> Memory:
-    _, chunk, index, body, kind, time, sources = row
+    _, chunk, index, body, kind, time, sources, _ = row
     return Memory(memory_id((chunk, index)), body, kind, time, chunk, index, tuple(sources))

@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from sqlalchemy import ARRAY, Connection, Text, any_, delete, exists, literal, select, update
+from sqlalchemy import ARRAY, Connection, Text, any_, delete, exists, literal, or_, select, update
 from sqlalchemy.dialects.postgresql import insert
 
 from models import tables
-from models.settings import STAGES, RunSettings, Stage
+from models.settings import UNITS, RunSettings, Stage
 from models.store import shards as transitions
 from models.store.rows import insert_new
 from models.tables import conversations, needs, outputs, parts, runs, scopes, shards
@@ -71,6 +71,21 @@ def has_results(db: Connection, run_id: int, of: str) -> bool:
     return bool(db.scalar(select(exists().where(parts.c.run_id == run_id, table.c.output_id == link, valid))))
 
 
+def known_outputs(db: Connection, sweep_id: int) -> dict[str, bool]:
+    """The keys of a sweep's outputs, each with whether it is an ingest whose clean-up has begun."""
+    cleanup = shards.alias("cleanup")
+    due = exists().where(
+        parts.c.ingest_id == outputs.c.id,
+        cleanup.c.id == parts.c.cleanup_id,
+        cleanup.c.state.not_in(("waiting", "cancelled")),
+    )
+    released = exists().where(
+        scopes.c.output_id == outputs.c.id, scopes.c.released, scopes.c.state != "abandoned"
+    )
+    query = select(outputs.c.key, due | released).join(shards, shards.c.id == outputs.c.id)
+    return {key: gone for key, gone in db.execute(query.where(shards.c.sweep_id == sweep_id))}
+
+
 def save(db: Connection, sweep_id: int, plan: Sequence[Part]) -> int:
     """Links each part to its outputs, making those that are new. Returns how many shards that made."""
     steps = {step.key: (step, part) for part in reversed(plan) for step in part.steps}
@@ -100,9 +115,11 @@ def save(db: Connection, sweep_id: int, plan: Sequence[Part]) -> int:
     ]
     insert_new(db, shards, made)
     # The judge grades the answers that there are, even if others of the conversation failed.
+    # One clean-up waits for the answers of every arm that shares its ingest, those added later too.
+    cleanups = [(step, part) for part in plan for step in part.steps if step.stage == "cleanup"]
     edges = [
         {"shard_id": ids[step.key], "needed_id": ids[needed], "strict": step.stage != "judge"}
-        for step, _ in new
+        for step, _ in new + cleanups
         for needed in step.needs
     ]
     insert_new(db, needs, edges)
@@ -116,13 +133,14 @@ def _link(db: Connection, plan: Iterable[Part], ids: dict[str, int]) -> None:
     rows = [
         {"run_id": part.run_id, "conversation_id": part.subject.conversation_id}
         | {"question_ids": list(part.subject.question_ids)}
+        | {f"{stage}_id": None for stage in UNITS}
         | dict(part.borrowed)
         | {f"{step.stage}_id": ids[step.key] for step in part.steps}
         for part in plan
     ]
     if rows:
         new = insert(parts)
-        links = {f"{stage}_id": new.excluded[f"{stage}_id"] for stage in STAGES}
+        links = {f"{stage}_id": new.excluded[f"{stage}_id"] for stage in UNITS}
         db.execute(new.on_conflict_do_update(parts.primary_key, set_=links), rows)
 
 
@@ -132,13 +150,13 @@ def _drop_unlinked(db: Connection, sweep_id: int) -> None:
     for part in db.execute(
         select(parts).join(runs).where(runs.c.sweep_id == sweep_id).order_by(runs.c.id.desc())
     ):
-        owners |= dict.fromkeys((part.ingest_id, part.answer_id, part.judge_id), part.run_id)
+        owners |= {part._mapping[f"{stage}_id"]: part.run_id for stage in UNITS}
     mine = db.execute(select(shards.c.id, shards.c.run_id).where(shards.c.sweep_id == sweep_id)).all()
     for id, run_id in mine:
         if id not in owners:
             db.execute(delete(shards).where(shards.c.id == id))
             # The record of a scope stays, since the backend may hold what was written to it.
-            borrowed = exists().where((parts.c.answer_id == id) | (parts.c.judge_id == id))
+            borrowed = exists().where(or_(*(parts.c[f"{stage}_id"] == id for stage in UNITS)))
             db.execute(
                 delete(outputs).where(
                     outputs.c.id == id, ~exists().where(scopes.c.output_id == id), ~borrowed

@@ -38,7 +38,7 @@ def _outcomes(db: Connection, rows: list[Row[Any]]) -> Iterator[Outcome]:
     used = [part.ingest_id for part in rows] + answer_ids + judge_ids
     failed = select(shards.c.id, shards.c.cause).where(shards.c.id.in_(used), shards.c.state == "failed")
     causes = {id: cause for id, cause in db.execute(failed)}
-    imported = select(tables.outputs.c["id", "cause"]).where(tables.outputs.c.id.in_(used))
+    imported = select(*tables.outputs.c["id", "cause"]).where(tables.outputs.c.id.in_(used))
     causes |= {id: cause for id, cause in db.execute(imported) if cause}
     for part in rows:
         stopped = {stage: causes.get(part._mapping[f"{stage}_id"]) for stage in STAGES}
@@ -68,4 +68,5 @@ def _ingest(db: Connection, part: Row[Any]) -> Ingest:
     held = select(memories.c.kind, func.count(memories.c.id.distinct()))
     held = held.where(memories.c.scope == scope.name, memories.c.stored).group_by(memories.c.kind)
     kinds = {kind or "unknown": count for kind, count in db.execute(held)}
-    return Ingest(part.key, scope.state == "complete", scope.written, scope.write_ms, kinds, extractions)
+    complete, notes = scope.state == "complete", tuple(scope.notes or ())
+    return Ingest(part.key, complete, scope.written, scope.write_ms, kinds, extractions, notes)

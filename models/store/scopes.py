@@ -5,12 +5,13 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Row, func, select, text, update
+from sqlalchemy import ColumnElement, Connection, Row, exists, func, select, text, update
 
 from models.columns import AnyText
 from models.memory import Listing, Memory
+from models.settings import BackendSettings
 from models.store.rows import insert_new, values_of
-from models.tables import memories, scopes
+from models.tables import memories, parts, retrievals, scopes
 
 # These two stand between one write and the next, so they are built once.
 _INTEND = text("UPDATE scopes SET intended = :chunks WHERE name = :scope")
@@ -31,6 +32,13 @@ class Scope:
     state: str
     written: int
     intended: int
+    listed: int | None = None
+    released: bool = False
+
+
+def fresh_name() -> str:
+    """Never used before, opaque, and of one length, so that no name is the prefix of another."""
+    return f"memsweep-{secrets.token_hex(12)}"
 
 
 def in_use(db: Connection, output_id: int) -> Scope | None:
@@ -39,13 +47,12 @@ def in_use(db: Connection, output_id: int) -> Scope | None:
     return None if row is None else Scope(*row)
 
 
-def open_one(db: Connection, output_id: int, round: int) -> Scope:
+def open_one(db: Connection, output_id: int, round: int, backend: BackendSettings) -> Scope:
     """The scope in use, or else a fresh one."""
     if scope := in_use(db, output_id):
         return scope
-    # Never used before, opaque, and of one length, so that no name is the prefix of another.
-    name = f"memsweep-{secrets.token_hex(12)}"
-    db.execute(scopes.insert().values(name=name, output_id=output_id, round=round))
+    name, frozen = fresh_name(), backend.model_dump(mode="json")
+    db.execute(scopes.insert().values(name=name, output_id=output_id, round=round, backend=frozen))
     return Scope(name, "open", 0, 0)
 
 
@@ -74,18 +81,41 @@ def complete(db: Connection, scope: str, listing: Listing | None, *, exact: bool
     if listing is not None:
         record(db, scope, listing.memories, stored=True)
         if listing.complete:
-            listed = {memory.ref for memory in listing.memories}
-            gone = refs(db, scope) - listed
+            gone = refs(db, scope) - {memory.ref for memory in listing.memories}
             db.execute(
                 update(memories)
                 .where(memories.c.scope == scope, memories.c.ref.in_(gone))
                 .values(stored=False)
             )
-    _set(db, scope, state="complete", listing_complete=listing.complete if listing else exact)
+    whole, listed = (listing.complete, len(listing.memories)) if listing else (exact, None)
+    _set(db, scope, state="complete", listing_complete=whole, listed=listed)
 
 
 def abandon(db: Connection, scope: str) -> None:
     _set(db, scope, state="abandoned")
+
+
+def give_up(db: Connection, scope: str) -> bool:
+    """Abandons a scope, so that a rerun fills a new one, unless stored searches rest on its record."""
+    searched = exists().where(
+        parts.c.ingest_id == scopes.c.output_id, retrievals.c.output_id == parts.c.answer_id
+    )
+    unused = update(scopes).where(scopes.c.name == scope, ~searched)
+    return bool(db.execute(unused.values(state="abandoned")).rowcount)
+
+
+def release(db: Connection, scope: str) -> None:
+    """Closes the scope to searches, before anything is deleted from it."""
+    _set(db, scope, released=True)
+
+
+def cleaned(db: Connection, scope: str) -> None:
+    _set(db, scope, cleaned=True)
+
+
+def note(db: Connection, scope: str, notes: Collection[str]) -> None:
+    earlier = db.scalar(select(scopes.c.notes).where(scopes.c.name == scope).with_for_update(key_share=True))
+    _set(db, scope, notes=sorted({*(earlier or ()), *notes}))
 
 
 def record(db: Connection, scope: str, found: Sequence[Memory], *, stored: bool) -> None:

@@ -25,7 +25,7 @@ from sqlalchemy import (
     update,
 )
 
-from models.tables import answers, extractions, needs, scopes, shards, sweeps, verdicts
+from models.tables import answers, extractions, needs, parts, scopes, shards, sweeps, verdicts
 
 MAX_CRASHES = 5
 LONGEST_DEFERRAL = timedelta(seconds=30)
@@ -163,9 +163,12 @@ def rerun(db: Connection, sweep_id: int, ids: Sequence[int]) -> None:
     """Reopens shards and those after them. Only records of failure are dropped; every result stays."""
     lock(db)
     after = (shards.c.state != "cancelled") & _dependants(ids)
+    # An ingest whose scope was given up is done again for the answers that need it.
+    before = shards.c.id.in_(select(parts.c.ingest_id).where(parts.c.answer_id.in_(ids)))
+    lost = before & (shards.c.state == "done") & ~_in_use(shards.c.id)
     reopened = db.scalars(
         update(shards)
-        .where(shards.c.id.in_(ids) | after)
+        .where(shards.c.id.in_(ids) | after | lost)
         .values(**_UNOWNED, state="waiting", round=shards.c.round + 1, crashes=0, done=0)
         .values(cause=None, not_before=None, stalled_since=None)
         .returning(shards.c.id)
@@ -173,10 +176,19 @@ def rerun(db: Connection, sweep_id: int, ids: Sequence[int]) -> None:
     for table in (answers, verdicts):
         db.execute(delete(table).where(table.c.output_id.in_(reopened), table.c.error.is_not(None)))
     # A fallback stays while a scope in use rests on it.
-    in_use = exists().where(scopes.c.output_id == extractions.c.output_id, scopes.c.state != "abandoned")
     fallbacks = extractions.c.output_id.in_(reopened) & extractions.c.facts.is_(None)
-    db.execute(delete(extractions).where(fallbacks, ~in_use))
+    db.execute(delete(extractions).where(fallbacks, ~_in_use(extractions.c.output_id)))
     start(db, sweep_id)
+
+
+def close_cleanups(db: Connection) -> None:
+    """Ends the failed clean-ups whose scopes have been emptied since."""
+    lock(db)
+    left = exists().where(
+        parts.c.cleanup_id == shards.c.id, scopes.c.output_id == parts.c.ingest_id, ~scopes.c.cleaned
+    )
+    failed = (shards.c.stage == "cleanup") & (shards.c.state == "failed")
+    db.execute(update(shards).where(failed, ~left).values(state="done", done=shards.c.total, cause=None))
 
 
 def start(db: Connection, sweep_id: int) -> None:
@@ -189,6 +201,10 @@ def _ready(db: Connection, among: ColumnElement[bool]) -> None:
     met = (needed.c.state == "done") | ((needed.c.state == "failed") & ~needs.c.strict)
     unmet = exists().where(needs.c.shard_id == shards.c.id, needs.c.needed_id == needed.c.id, ~met)
     db.execute(update(shards).where(among, shards.c.state == "waiting", ~unmet).values(state="ready"))
+
+
+def _in_use(output_id: ColumnElement[int]) -> ColumnElement[bool]:
+    return exists().where(scopes.c.output_id == output_id, scopes.c.state != "abandoned")
 
 
 def _dependants(ids: Sequence[int]) -> ColumnElement[bool]:

@@ -8,7 +8,7 @@ from typing import Any
 from sqlalchemy import Connection, func, select
 from sqlalchemy.dialects.postgresql import array
 
-from models.settings import STAGES
+from models.settings import UNITS
 from models.store import dispatch, sweeps
 from models.tables import attempts, conversations, outputs, parts, runs, shards
 
@@ -77,7 +77,7 @@ def of(db: Connection, sweep: sweeps.Sweep) -> Status:
     )
     rows = db.execute(select(*by, *sums).where(shards.c.sweep_id == sweep.id).group_by(*by)).all()
     stages: dict[str, Progress] = {}
-    for stage in STAGES:
+    for stage in UNITS:
         if mine := [row for row in rows if row.stage == stage]:
             counts = sum((Counter({row.state: row.n}) for row in mine), Counter[str]())
             stages[stage] = Progress(counts, sum(row.done for row in mine), sum(row.total for row in mine))
@@ -116,7 +116,7 @@ def shard_ids(
     if stage:
         query = query.where(shards.c.stage == stage)
     if arm:
-        used = select(func.unnest(array([parts.c.ingest_id, parts.c.answer_id, parts.c.judge_id]))).join(runs)
+        used = select(func.unnest(array([parts.c[f"{kind}_id"] for kind in UNITS]))).join(runs)
         query = query.where(shards.c.id.in_(used.where(runs.c.sweep_id == sweep_id, runs.c.arm == arm)))
     if conversation:
         query = query.join_from(shards, outputs).join_from(outputs, conversations)

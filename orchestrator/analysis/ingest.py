@@ -18,6 +18,7 @@ class IngestFigures:
     facts_found: int | None
     chunks_without_facts: int | None
     fallbacks: int | None
+    notes: Mapping[str, int]  # The backend's warnings, each with its number of conversations.
 
 
 def ingest_figures(results: RunResults) -> IngestFigures:
@@ -36,4 +37,5 @@ def ingest_figures(results: RunResults) -> IngestFigures:
         facts_found=sum(len(found) for found in facts if found) if facts else None,
         chunks_without_facts=facts.count(()) if facts else None,
         fallbacks=facts.count(None) if facts else None,
+        notes=dict(Counter(note for ingest in ingests for note in ingest.notes)),
     )

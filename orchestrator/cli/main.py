@@ -7,7 +7,7 @@ from typing import Any
 import typer
 
 from models.errors import BadInput
-from orchestrator.cli import compare, gate, judge, operate, read, run, show, start, transfer
+from orchestrator.cli import compare, gate, judge, operate, read, remove, run, show, start, transfer
 from orchestrator.cli.output import say
 
 app = typer.Typer(
@@ -27,6 +27,7 @@ COMMANDS: dict[str, list[Callable[..., Any]]] = {
         operate.pause,
         operate.resume,
         operate.cancel,
+        remove.cleanup,
         operate.down,
     ],
     "Read": [read.report, show.show, compare.compare, gate.gate, transfer.export, transfer.import_],

@@ -81,7 +81,7 @@ def status(
 
     if sweep is None:
         return _overview(watch, json)
-    name = _name(sweep)
+    name = sweep_name(sweep)
     if watch:
         from orchestrator.reports.progress import follow
 
@@ -108,7 +108,7 @@ def rerun(
     from orchestrator.reports.text import counted
 
     with stack.database().begin() as db:
-        mended = reopening.reread(db, sweeps.named(db, name := _name(sweep)))
+        mended = reopening.reread(db, sweeps.named(db, name := sweep_name(sweep)))
         reopened = reopening.rerun(db, mended.sweep, stage, arm, conversation) + mended.new_shards
     for note in mended.notes:
         say(note)
@@ -121,7 +121,7 @@ def pause(sweep: Sweep) -> None:
     from models.store import sweeps
 
     with stack.database().begin() as db:
-        sweeps.pause(db, sweeps.named(db, name := _name(sweep)).id, "by hand")
+        sweeps.pause(db, sweeps.named(db, name := sweep_name(sweep)).id, "by hand")
     say(f"Paused {name}. To go on: memsweep resume {name}")
 
 
@@ -131,7 +131,7 @@ def resume(sweep: Sweep) -> None:
     from orchestrator.rerun import reread
 
     with stack.database().begin() as db:
-        mended = reread(db, sweeps.named(db, name := _name(sweep)))
+        mended = reread(db, sweeps.named(db, name := sweep_name(sweep)))
     for note in (*mended.notes, f"Resumed {name}."):
         say(note)
     tell_what_is_next(name)
@@ -143,7 +143,7 @@ def cancel(sweep: Sweep) -> None:
     from orchestrator.reports.text import counted
 
     with stack.database().begin() as db:
-        cancelled = shards.cancel(db, sweeps.named(db, name := _name(sweep)).id)
+        cancelled = shards.cancel(db, sweeps.named(db, name := sweep_name(sweep)).id)
     say(f"Cancelled {counted(cancelled, 'shard')} of {name}.")
 
 
@@ -155,7 +155,7 @@ def down() -> None:
     say(f"Stopped {' and '.join(stopped)}." if stopped else "No local server was running.")
 
 
-def _name(sweep: str) -> str:
+def sweep_name(sweep: str) -> str:
     if not (sweep.endswith(".toml") and Path(sweep).is_file()):
         return sweep
     from orchestrator import sweep_reader

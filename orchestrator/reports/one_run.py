@@ -17,6 +17,7 @@ def print_run(console: Console, results: RunResults) -> None:
     console.print(text.literal(results.run.name, "bold cyan"))
     scores.print_method(console, {results.run.name: results.run.settings})
     scores.print_judging(console, {results.run.name: results})
+    scores.print_notes(console, {results.run.name: results})
     _scores(console, results)
     scores.print_failures(console, [results])
     _retrieval(console, results)

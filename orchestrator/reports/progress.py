@@ -11,8 +11,9 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
+from models.settings import UNITS
 from models.store.status import Spending, Status
-from orchestrator.reports.status import UNITS, advice, spent
+from orchestrator.reports.status import advice, spent
 from orchestrator.reports.text import span
 
 _POLL = 0.25

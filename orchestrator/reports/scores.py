@@ -9,6 +9,7 @@ from rich.text import Text
 
 from models.results import PASS_MARK, RunResults
 from models.settings import BASELINES, RunSettings
+from orchestrator.analysis.ingest import ingest_figures
 from orchestrator.analysis.summary import Summary, failure_causes, mean_rounded_down
 from orchestrator.reports import text
 
@@ -76,6 +77,14 @@ def print_judging(console: Console, runs: Mapping[str, RunResults]) -> None:
             console.print(
                 text.literal(f"{name}: mean {mean} with half credit rounded down, as BEAM's code does.")
             )
+
+
+def print_notes(console: Console, runs: Mapping[str, RunResults]) -> None:
+    """The backends' warnings."""
+    for name, each in runs.items():
+        for note, count in ingest_figures(each).notes.items():
+            where = text.counted(count, "conversation") + (f" of {name}" if len(runs) > 1 else "")
+            console.print(text.literal(f"Backend ({where}): {note}", "yellow"))
 
 
 def print_gaps(console: Console, pending: int, summaries: Sequence[Summary]) -> None:

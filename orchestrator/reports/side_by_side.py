@@ -27,6 +27,7 @@ def print_sweep(console: Console, results: Sequence[RunResults]) -> None:
     console.print(text.literal(", ".join(dict.fromkeys(each.run.sweep for each in results)), "bold cyan"))
     scores.print_method(console, {label: each.run.settings for label, each in runs.items()})
     scores.print_judging(console, runs)
+    scores.print_notes(console, runs)
     text.heading(console, "Scores")
     console.print(scores.score_table("run", overall))
     summaries = [summary for _, summary in overall]

@@ -8,10 +8,10 @@ from typing import Any
 from rich.console import Console, Group, RenderableType
 from rich.text import Text
 
+from models.settings import UNITS
 from models.store.status import STATES, Spending, Status
 from orchestrator.reports.text import counted, dollars, literal, table
 
-UNITS = {"ingest": "chunks", "answer": "questions", "judge": "rubric items"}
 _COLOURS = {"running": "cyan", "paused": "yellow", "done": "green", "failed": "red", "cancelled": "yellow"}
 _MOST_CAUSES = 8
 
@@ -92,7 +92,10 @@ def advice(status: Status) -> Iterator[Text]:
         shards = counted(trouble.shards, f"{trouble.stage} shard")
         if trouble.failed:
             yield literal(f"{shards} failed: {trouble.cause}", "red")
-            yield Text(f"  Mend that, then: memsweep rerun {name} --stage {trouble.stage}")
+            if trouble.stage == "cleanup":
+                yield Text(f"  The scores stand. Mend that, then: memsweep cleanup {name}")
+            else:
+                yield Text(f"  Mend that, then: memsweep rerun {name} --stage {trouble.stage}")
         else:
             yield literal(f"{shards} will try again: {trouble.cause}", "yellow")
     if len(status.troubles) > _MOST_CAUSES:

@@ -10,6 +10,8 @@ from tests.harness import until
 from tests.smol import smol
 from worker.llm.local import weights
 
+pytestmark = pytest.mark.slow
+
 # Two conversations, so that two workers each have one.
 FEW = {"name": "sample", "conversations": "0-1", "categories": ["knowledge_update"]}
 

@@ -1,38 +1,83 @@
 """What a memory system must offer. Its methods raise the faults of `worker.faults`, and never retry."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from contextlib import AbstractAsyncContextManager
+from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar, Protocol
+from typing import TYPE_CHECKING, ClassVar
 
 from models.memory import Draft, Hit, Listing, Memory
 from models.settings import BackendSettings
+from models.sweep_file import Section
+from worker.faults import Failure
 
 if TYPE_CHECKING:
     from worker.services import Services
 
+BY_SCOPE = "if its scope delete spares other scopes, set delete_scope = true"
+
 
 @dataclass(frozen=True, slots=True)
 class Traits:
-    outside: bool  # It has a url, and its calls go through the limiter.
-    native: bool  # It takes messages, and decides for itself what to keep.
-    safe_retries: bool  # Sending a write again doubles nothing.
+    """What a backend can do. The defaults promise nothing."""
+
+    outside: bool = True  # Not memsweep's own store: calls go through the limiter, and its costs are unknown.
+    url: bool = False  # It is a server, and an arm must give its address.
+    native: bool = False  # It takes messages, and decides for itself what to keep.
+    dates: bool = False  # It keeps a memory's date. Otherwise the date goes into the text.
+    source_ids: bool = False  # Its results say which messages they came from.
+    safe_retries: bool = False  # Sending a write again doubles nothing.
+    scope_delete: bool = False  # Clean-up deletes the scope in one call, not each memory by its id.
+    max_chars: int | None = None  # A longer text is split.
+    max_top_k: int | None = None
     chunks_per_write: int = 1
 
 
-class Backend(Protocol):
-    traits: ClassVar[Traits]
+class Backend(ABC):
+    """One instance serves one shard, or one command."""
 
-    def __init__(self, settings: BackendSettings, services: "Services") -> None: ...
+    traits = Traits()
+    Options: ClassVar[type[Section]] = Section  # The schema of an arm's `options`.
 
+    def __init__(self, settings: BackendSettings, services: "Services") -> None:
+        self.settings, self.services = settings, services
+        self.notes: set[str] = set()  # What a reader of the results should know. The report shows them.
+
+    @classmethod
+    def freeze(cls, settings: BackendSettings) -> BackendSettings:
+        """Runs at submitting, to record what the sweep file does not say. May raise BadInput."""
+        return settings
+
+    @abstractmethod
     async def add(self, scope: str, drafts: Sequence[Draft]) -> list[Memory]:
         """Returns the memories that the write made, as far as the backend tells."""
 
+    async def settle(self, scope: str) -> None:  # noqa: B027
+        """Returns when all that was added can be found."""
+
     async def listing(self, scope: str) -> Listing | None:
-        """None where the backend cannot list."""
+        """None where the backend cannot list. A scope that does not exist is empty."""
+        return None
 
     def searchable(self, scope: str) -> AbstractAsyncContextManager[object]:
         """Searches are made within this, so that getting ready is no part of their latency."""
+        return nullcontext()
 
+    @abstractmethod
     async def search(self, scope: str, query: str, top_k: int) -> list[Hit]:
         """Best first."""
+
+    async def delete(self, scope: str, id: str) -> None:
+        """A memory that is gone already is no error."""
+        raise Failure(f"backend {self.settings.name}: it cannot delete a memory; set keep_memories = true")
+
+    async def delete_scope(self, scope: str) -> None:
+        raise Failure(f"backend {self.settings.name}: it cannot delete a scope; leave out delete_scope")
+
+    async def search_all(self, query: str, top_k: int) -> list[Hit] | None:
+        """A search across scopes, for `backend scale`. None where there is no such search."""
+        return None
+
+    async def storage_bytes(self) -> int | None:
+        """Of the whole store, where that is known."""
+        return None

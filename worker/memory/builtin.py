@@ -3,21 +3,24 @@
 import asyncio
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING
 
 from models.memory import Draft, Hit, Listing, Memory
 from models.settings import BackendSettings
 from models.store import builtin as store
-from worker.memory.backend import Traits
+from worker.memory.backend import Backend, Traits
 
 if TYPE_CHECKING:
     from worker.services import Services
 
 
-class Builtin:
-    traits: ClassVar[Traits] = Traits(outside=False, native=False, safe_retries=True, chunks_per_write=32)
+class Builtin(Backend):
+    traits = Traits(
+        outside=False, dates=True, source_ids=True, safe_retries=True, scope_delete=True, chunks_per_write=32
+    )
 
     def __init__(self, settings: BackendSettings, services: "Services") -> None:
+        super().__init__(settings, services)
         self._run, self._indexes = services.database.run, services.search_indexes
         self._memories: list[Memory] = []
 
@@ -45,6 +48,9 @@ class Builtin:
 
     async def search(self, scope: str, query: str, top_k: int) -> list[Hit]:
         return [Hit(self._memories[document], score) for document, score in self._index.search(query, top_k)]
+
+    async def delete_scope(self, scope: str) -> None:
+        await self._run(store.remove, scope)
 
     async def _pages(self, scope: str) -> AsyncIterator[list[Memory]]:
         after = (-1, -1)

@@ -1,7 +1,34 @@
-"""The backends, by the name that an arm gives them."""
+"""The backends, by the name that an arm gives them. An installed package adds one by an entry point."""
 
+from functools import cache
+from importlib.metadata import EntryPoint, entry_points
+
+from worker.faults import Blocked
 from worker.memory.backend import Backend
-from worker.memory.builtin import Builtin
-from worker.memory.http import Http
 
-BACKENDS: dict[str, type[Backend]] = {"builtin": Builtin, "http": Http}
+GROUP = "memsweep.backends"
+BACKENDS = {
+    "builtin": "worker.memory.builtin:Builtin",
+    "http": "worker.memory.http:Http",
+    "automem": "worker.memory.automem:AutoMem",
+    "mem0": "worker.memory.mem0:Mem0",
+    "hindsight": "worker.memory.hindsight:Hindsight",
+}
+
+
+@cache
+def backend_class(name: str) -> type[Backend]:
+    if name in BACKENDS:
+        point = EntryPoint(name, BACKENDS[name], GROUP)
+    elif name in (installed := entry_points(group=GROUP)).names:
+        point = installed[name]
+    else:
+        names = ", ".join([*BACKENDS, *sorted(installed.names)])
+        raise Blocked(f"there is no backend {name!r} here. Choose from {names}, or install its package")
+    try:
+        found = point.load()
+    except Exception as error:  # It is anyone's code.
+        raise Blocked(f"the backend {name!r} cannot be loaded: {type(error).__name__}: {error}") from None
+    if not (isinstance(found, type) and issubclass(found, Backend)):
+        raise Blocked(f"the entry point {name!r} is not a subclass of worker.memory.backend.Backend")
+    return found

@@ -6,8 +6,10 @@ from typing import TypeVar
 
 from worker.faults import api_key
 from worker.job import Job
+from worker.llm.limiter import Lane
 from worker.llm.retry import persist
-from worker.memory.catalog import BACKENDS
+from worker.memory.backend import Backend
+from worker.memory.catalog import backend_class
 
 R = TypeVar("R")
 
@@ -15,9 +17,8 @@ R = TypeVar("R")
 class Gateway:
     def __init__(self, job: Job) -> None:
         self._job, self._settings = job, job.settings.ingest.backend
-        self.backend = BACKENDS[self._settings.name](self._settings, job.services)
-        url = self._settings.url
-        self._lane = url and job.services.limiter.lane(url, api_key(self._settings.access, url), None)
+        self.backend = backend_class(self._settings.name)(self._settings, job.services)
+        self._lane = lane_of(self.backend)
 
     async def call(self, request: Callable[[], Awaitable[R]]) -> R:
         async def send(_permit: object) -> R:
@@ -28,6 +29,13 @@ class Gateway:
             return await self._job.under(permit, send)
 
         return await persist(attempt)
+
+
+def lane_of(backend: Backend) -> Lane | None:
+    if not backend.traits.outside:
+        return None
+    address = backend.settings.url or backend.settings.name
+    return backend.services.limiter.lane(address, api_key(backend.settings.access, address), None)
 
 
 async def timed(request: Awaitable[R]) -> tuple[R, float]:

@@ -53,11 +53,11 @@ class Writer:
     async def _find(self, drafts: Sequence[Draft], doubt: Transient) -> list[Memory]:
         """The memories of the write in doubt. None at all only if it has ended and left no trace."""
         known = await self._job.read(scopes.refs, self._scope)
-        native, earlier = drafts[0].kind == "native", None
+        native, earlier, chunks = drafts[0].kind == "native", None, {draft.chunk for draft in drafts}
         for _ in range(_LOOKS):
             if (listing := await self._backend.listing(self._scope)) is None:
                 break
-            found = [memory for memory in listing.memories if memory.chunk == drafts[0].chunk]
+            found = [memory for memory in listing.memories if memory.chunk in chunks]
             if doubt.fate == "ended":
                 accounted = all(
                     memory.chunk is not None or memory.ref in known for memory in listing.memories
@@ -74,5 +74,6 @@ class Writer:
 
 
 def _traced(memory: Memory, drafts: Sequence[Draft]) -> Memory:
-    draft = next((draft for draft in drafts if memory.text.endswith(draft.text)), drafts[0])
+    drafts = [draft for draft in drafts if draft.chunk == memory.chunk]
+    draft = next((draft for draft in drafts if memory.text == draft.text), drafts[0])
     return Memory.of(draft, memory.id, memory.text)

@@ -1,0 +1,52 @@
+"""Emptying a scope, and making sure that it is empty."""
+
+from collections.abc import Awaitable, Callable, Collection
+from functools import partial
+from typing import Protocol, TypeVar
+
+from models.memory import Listing
+from models.store.scopes import fresh_name
+from worker.faults import Failure
+from worker.job import together
+from worker.memory.backend import BY_SCOPE, Backend
+
+R = TypeVar("R")
+_AT_ONCE = 500
+
+
+class Caller(Protocol):
+    """Makes a call to the backend, with retries."""
+
+    async def __call__(self, request: Callable[[], Awaitable[R]], /) -> R: ...
+
+
+async def empty(backend: Backend, call: Caller, scope: str, recorded: Collection[str], sample: str) -> None:
+    """Raises a Failure unless the scope is seen to be empty. `sample` is a text that it held.
+
+    A search finds only some memories, so it is never used to find what to delete.
+    """
+    who = f"backend {backend.settings.url or backend.settings.name}"
+
+    async def listed(name: str) -> Listing | None:
+        return await call(partial(backend.listing, name))
+
+    if by_scope := backend.traits.scope_delete or backend.settings.delete_scope:
+        await call(partial(backend.delete_scope, scope))
+        left = await listed(scope)
+    else:
+        # The record of a scope rests partly on its listing, which must not hold anyone else's memories.
+        if (unused := await listed(fresh_name())) and unused.memories:
+            raise Failure(f"{who}: it lists memories in a scope that was never used, so nothing was deleted")
+        tried: set[str] = set()
+        wanted = sorted(recorded)
+        while True:
+            for start in range(0, len(wanted), _AT_ONCE):
+                page = wanted[start : start + _AT_ONCE]
+                await together(call(partial(backend.delete, scope, id)) for id in page)
+            tried.update(wanted)
+            left = await listed(scope)
+            if not (wanted := sorted({memory.id for memory in left.memories} - tried) if left else []):
+                break
+    if left.memories if left else await call(partial(backend.search, scope, sample, 1)):
+        advice = "" if by_scope else f"; {BY_SCOPE}"
+        raise Failure(f"{who}: memories are still there after they were deleted{advice}")
