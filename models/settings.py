@@ -63,6 +63,13 @@ class Model(Section):
         return self.name.startswith(LOCAL)
 
 
+class Embedder(Model):
+    context_length: int
+    query_prefix: str | None = None
+    text_prefix: str | None = None
+    pooling: Literal["cls"] | None = None  # None is the mean of the tokens.
+
+
 class BackendSettings(Section):
     name: str
     url: str | None = None
@@ -77,12 +84,14 @@ class IngestSettings(Section):
     strategy: Strategy
     unit: Unit = "pair"
     extractor: Model | None = None
+    embedder: Embedder | None = None
     keep_memories: bool = False
 
 
 class AnswerSettings(Section):
     answerer: Model
     top_k: int
+    search: Literal["embeddings", "fusion"] | None = None  # None is the backend's own: BM25, for builtin.
     min_score: float | None = None
     context_tokens: int | None = None
     max_share: Shares = {}
@@ -110,6 +119,7 @@ class RunSettings(Section):
         """The models in use, by role."""
         roles = {
             "extractor": self.ingest.extractor,
+            "embedder": self.ingest.embedder,
             "answerer": self.answer.answerer,
             "judge": self.judge.judge,
         }

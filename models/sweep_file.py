@@ -112,6 +112,21 @@ class JudgeSection(RoleSection):
     reuse_verdicts: bool = True
 
 
+class EmbeddingPrice(Price):
+    output: NonNegativeFloat = 0
+
+
+class EmbedderSection(Access):
+    model: Annotated[str, Field(min_length=1)] | None = None
+    base_url: Url | None = None
+    context_length: PositiveInt | None = None
+    price: EmbeddingPrice | None = None
+    params: dict[str, JsonValue] = {}
+    query_prefix: str = ""
+    text_prefix: str = ""
+    pooling: Literal["mean", "cls"] = "mean"
+
+
 class JudgeFile(Section):
     """A sweep file, of which only the judge is needed."""
 
@@ -129,11 +144,13 @@ class ArmSection(Access):
     allow_empty: bool = False
     strategy: Strategy = "raw"
     unit: Unit = "pair"
+    search: Literal["bm25", "embeddings", "fusion"] = "bm25"
     top_k: PositiveInt = 100
     min_score: float | None = None
     context_tokens: PositiveInt | None = None
     max_share: Shares = {}
     answer_after: Literal["conversation", "all"] = "conversation"
+    embedder: EmbedderSection = EmbedderSection()
     extractor: RoleSection = RoleSection()
     answerer: RoleSection = RoleSection()
 
@@ -149,4 +166,5 @@ class SweepFile(Section):
     answerer: RoleSection = RoleSection()
     judge: JudgeSection = JudgeSection()
     extractor: RoleSection = RoleSection()
+    embedder: EmbedderSection = EmbedderSection()
     arms: Annotated[dict[Name, ArmSection], Field(min_length=1)] = {"raw": ArmSection()}

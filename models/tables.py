@@ -306,6 +306,15 @@ extractions = Table(
     CheckConstraint("(facts IS NULL) <> (fallback IS NULL)", "facts_or_fallback"),
 )
 
+# What each call to a hosted embedder cost an ingest or answer shard, whichever shard paid for it.
+embeddings = Table(
+    "embeddings",
+    metadata,
+    _owner("output_id", "outputs", primary_key=True),
+    Column("key", Text, primary_key=True),
+    *_usage(),
+)
+
 retrievals = Table(
     "retrievals", metadata, *_of_question(), Column("hits", Json), _required("latency_ms", Double)
 )

@@ -6,12 +6,13 @@ from dataclasses import dataclass, field
 
 from models.benchmark import Chunk, Selection, chunk_spans
 from models.memory import CHARS_PER_TOKEN, estimate_tokens
-from models.results import judged_items
-from models.settings import STAGES, Model, RunSettings, digest, essentials
+from models.results import Extraction, judged_items
+from models.settings import STAGES, Embedder, Model, RunSettings, digest, essentials
 from orchestrator.analysis.comparison import WIDE_RATIO
 from worker.llm.calls import OUTPUT_CAPS
 from worker.llm.cost import cost
 from worker.llm.limiter import DEFAULT_CONCURRENCY
+from worker.llm.pieces import batches, pieces
 from worker.memory import strategies
 from worker.memory.catalog import backend_class
 
@@ -82,7 +83,8 @@ def estimate(
     stages: dict[str, StagePlan] = {stage: StagePlan() for stage in STAGES}
     for (stage, target, _), (settings, load) in loads.items():
         latency = seconds_per_verdict if stage == "judge" else None
-        _add(stages[stage], _ROLES[stage] if target == "model" else None, settings, load, latency)
+        role = {"model": _ROLES[stage], "embedder": "embedder"}.get(target)
+        _add(stages[stage], role, settings, load, BACKEND_SECONDS if role == "embedder" else latency)
     means = {
         tier: {arm: round(sum(sizes) / len(sizes)) for arm, sizes in by_arm.items()}
         for tier, by_arm in contexts.items()
@@ -98,6 +100,8 @@ def _signatures(settings: RunSettings) -> dict[tuple[str, str], str]:
     return {
         ("ingest", "model"): extracted,
         ("ingest", "backend"): written,
+        ("ingest", "embedder"): written,
+        ("answer", "embedder"): digest(ingest.embedder and essentials(ingest.embedder)),
         ("answer", "model"): answered,
         ("answer", "backend"): answered,
         ("judge", "model"): answered,
@@ -129,8 +133,16 @@ def _loads(
         yield "ingest", "backend", Load(len(chunks) + 1, chain=len(chunks) + 1)
         yield "answer", "backend", Load(len(asked))
     if extractor := settings.ingest.extractor:
-        pieces = [fields["conversation"] for chunk in chunks for fields in strategies.excerpts(chunk)]
-        yield "ingest", "model", _model_load(extractor, list(map(estimate_tokens, pieces)))
+        excerpts = [fields["conversation"] for chunk in chunks for fields in strategies.excerpts(chunk)]
+        yield "ingest", "model", _model_load(extractor, list(map(estimate_tokens, excerpts)))
+    if (embedder := settings.ingest.embedder) and not embedder.is_local:
+        writes = list(_writes(chunks, settings))
+        yield "ingest", "embedder", _embedding_load(embedder, writes, embedder.text_prefix, len(writes))
+        yield (
+            "answer",
+            "embedder",
+            _embedding_load(embedder, [[q.text] for q in asked], embedder.query_prefix),
+        )
     if not (answerer := settings.answer.answerer).is_baseline:
         yield "answer", "model", _model_load(answerer, [context + estimate_tokens(q.text) for q in asked])
     if not (judge := settings.judge.judge).is_baseline:
@@ -140,6 +152,26 @@ def _loads(
             for item in judged_items(q, settings.judge.protocol)
         ]
         yield "judge", "model", _model_load(judge, sizes)
+
+
+def _writes(chunks: list[Chunk], settings: RunSettings) -> Iterator[list[str]]:
+    """The texts of each write, with stand-ins for facts."""
+    step = backend_class(settings.ingest.backend.name).traits.chunks_per_write
+    facts = ("x" * FACT_TOKENS * CHARS_PER_TOKEN,) * FACTS_PER_CHUNK
+    for first in range(0, len(chunks), step):
+        yield [
+            draft.text
+            for chunk in chunks[first : first + step]
+            for draft in strategies.drafts(settings.ingest.strategy, chunk, Extraction(chunk.position, facts))
+        ]
+
+
+def _embedding_load(embedder: Embedder, groups: list[list[str]], prefix: str | None, chain: int = 1) -> Load:
+    inputs = [
+        [p for text in group for p in pieces(text, prefix or "", embedder.context_length)] for group in groups
+    ]
+    calls = [batch for group in inputs for batch in batches(group)]
+    return Load(len(calls), sum(estimate_tokens(text) for batch in calls for text in batch), chain)
 
 
 def _model_load(model: Model, sizes: list[float] | list[int]) -> Load:
@@ -157,8 +189,8 @@ def _add(
     else:
         model = settings.models[role]
         access, latency = model.access, measured or MODEL_SECONDS
-        limited_tokens = load.input_tokens + load.calls * OUTPUT_CAPS[role]
-        outputs = load.calls * REPLY_TOKENS[role]
+        limited_tokens = load.input_tokens + load.calls * OUTPUT_CAPS.get(role, 0)
+        outputs = load.calls * REPLY_TOKENS.get(role, 0)
         price = cost(model.price, load.input_tokens, outputs)
         stage.calls += load.calls
         stage.input_tokens += round(load.input_tokens)

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping
+from typing import TypeVar
 
 from pydantic import ValidationError
 
@@ -13,6 +14,7 @@ from models.settings import (
     LOCAL,
     AnswerSettings,
     BackendSettings,
+    Embedder,
     IngestSettings,
     JudgeSettings,
     Model,
@@ -20,10 +22,11 @@ from models.settings import (
     RunSettings,
     differences,
 )
-from models.sweep_file import Access, ArmSection, JudgeSection, Price, RoleSection, SweepFile
+from models.sweep_file import Access, ArmSection, EmbedderSection, JudgeSection, Price, RoleSection, SweepFile
 from orchestrator.sweep_reader import read_text
 from worker.faults import Blocked
 from worker.llm.cost import look_up
+from worker.llm.local import embedder as onnx
 from worker.llm.local import program, weights
 from worker.memory.catalog import backend_class
 from worker.memory.strategies import EXTRACTING
@@ -31,6 +34,12 @@ from worker.memory.strategies import EXTRACTING
 _OPENAI = "https://api.openai.com/v1"
 _LOCAL_TIMEOUT = 1800
 _OURS = {"model", "messages", "response_format", "stream", "n"}
+_EMBEDDER = "local:Xenova/all-MiniLM-L6-v2"
+_OPENAI_WINDOWS = dict.fromkeys(
+    ("text-embedding-3-small", "text-embedding-3-large", "text-embedding-ada-002"), 8191
+)
+_LOCAL_WINDOW, _HOSTED_WINDOW, _LEAST_ROOM = 256, 512, 32
+Role = TypeVar("Role", RoleSection, EmbedderSection)
 
 
 def arms(file: SweepFile, earlier: Mapping[str, RunSettings] | None = None) -> dict[str, RunSettings]:
@@ -74,7 +83,9 @@ def judge(section: JudgeSection, kept: Mapping[str, Prompt] | None = None) -> Ju
 def fetch_local(models: Iterable[Model]) -> None:
     """Installs and downloads here, where the progress shows, what workers on this machine will need."""
     for model in models:
-        if model.is_local:
+        if model.is_local and isinstance(model, Embedder):
+            onnx.fetch(model.name)
+        elif model.is_local:
             weights.require_memory(model.name, weights.fetch(model.name).stat().st_size)
             program.find()
 
@@ -110,10 +121,12 @@ def _arm(file: SweepFile, name: str, arm: ArmSection, kept: Mapping[str, Prompt]
             strategy=arm.strategy,
             unit=arm.unit,
             extractor=extractor,
+            embedder=_embedder(name, arm, _overlay(file.embedder, arm.embedder)),
         ),
         answer=AnswerSettings(
             answerer=_model("answerer", _overlay(file.answerer, arm.answerer), kept),
-            **arm.model_dump(include=set(AnswerSettings.model_fields) - {"answerer"}),
+            search=None if arm.search == "bm25" else arm.search,
+            **arm.model_dump(include=set(AnswerSettings.model_fields) - {"answerer", "search"}),
         ),
         judge=judge(file.judge, kept),
     )
@@ -147,7 +160,47 @@ def backend(name: str, arm: ArmSection) -> BackendSettings:
     return kind.freeze(BackendSettings(name=arm.backend, access=_access(arm), **said))
 
 
-def _overlay(base: RoleSection, override: RoleSection) -> RoleSection:
+def _embedder(name: str, arm: ArmSection, section: EmbedderSection) -> Embedder | None:
+    if arm.backend != "builtin" and {"search", "embedder"} & arm.model_fields_set:
+        raise BadInput(
+            f"arms.{name}: search and embedder are for builtin, not {arm.backend}. Leave them out."
+        )
+    if arm.search == "bm25":
+        if arm.embedder.model_fields_set:
+            raise BadInput(f'arms.{name}.embedder is set, but BM25 needs none. Add search = "embeddings".')
+        return None
+    model = section.model or _EMBEDDER
+    local, access, price = model.startswith(LOCAL), _access(section), section.price
+    for key in ("base_url", "params") if local else ("pooling",):
+        if getattr(section, key) != getattr(EmbedderSection(), key):
+            raise BadInput(f"embedder.{key} does not apply to {model}. Leave it out, or name another model.")
+    if taken := {"model", "input"} & section.params.keys():
+        raise BadInput(f"embedder.params.{min(taken)} is set by memsweep. Leave it out.")
+    if local:
+        onnx.source(model)
+        access = Access(concurrency=section.concurrency)
+    elif section.base_url is None:
+        access = access.model_copy(update={"api_key_env": access.api_key_env or "OPENAI_API_KEY"})
+    usual = _LOCAL_WINDOW if local else _OPENAI_WINDOWS.get(model.rpartition("/")[2], _HOSTED_WINDOW)
+    window = section.context_length or usual
+    if window < (
+        least := _LEAST_ROOM + max(len(section.query_prefix.encode()), len(section.text_prefix.encode()))
+    ):
+        raise BadInput(f"embedder.context_length leaves too little room for text. Make it {least} or more.")
+    return Embedder(
+        name=model,
+        base_url=None if local else section.base_url or _default_address(),
+        params=section.params,
+        context_length=window,
+        price=Price(input=0, output=0) if local else Price(**price.model_dump()) if price else look_up(model),
+        access=access,
+        query_prefix=section.query_prefix or None,
+        text_prefix=section.text_prefix or None,
+        pooling="cls" if section.pooling == "cls" else None,
+    )
+
+
+def _overlay(base: Role, override: Role) -> Role:
     changes = {key: getattr(override, key) for key in override.model_fields_set}
     # A price belongs to its model and a key to its address, so neither passes to another.
     if override.model not in (None, base.model):

@@ -130,7 +130,7 @@ def _conflicts(
         if (
             owner not in (*settings.models, "backend")
             or name == "backend"
-            or plans.has_results(db, run.id, owner)
+            or plans.has_results(db, run.id, "backend" if owner == "embedder" else owner)
         ):
             was, now = ("unset" if value is None else value for value in (old, new))
             yield f"arm {run.arm}: {name} was {was}, and is {now}"

@@ -1,0 +1,135 @@
+"""An embedding model in ONNX form, run in this process."""
+
+import asyncio
+import os
+import time
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from models.errors import BadInput
+from models.settings import LOCAL, Embedder, digest
+from worker.llm.local import weights
+
+if TYPE_CHECKING:
+    from worker.llm.vectors import Vectors
+
+_GRAPH, _TOKENIZER = "onnx/model.onnx", "tokenizer.json"
+_THREADS = 4
+
+
+def source(name: str) -> Path | str:
+    """A folder here, or a hub repository."""
+    place = name.removeprefix(LOCAL)
+    if (folder := Path(place).expanduser()).is_absolute():
+        return folder
+    if place.count("/") == 1 and not place.startswith(".") and not place.endswith("/"):
+        return place
+    raise BadInput(
+        f"embedder.model: {name} names no ONNX model. "
+        "Use local:OWNER/REPOSITORY, or local: and the full path of a folder."
+    )
+
+
+def fetch(name: str) -> tuple[Path, Path]:
+    """The graph and the tokenizer, downloaded first if they are on the hub and not in its cache."""
+    if not (find_spec("onnxruntime") and find_spec("tokenizers")):
+        raise BadInput(f"{name} needs onnxruntime and tokenizers. Install memsweep's extra `embeddings`.")
+    if isinstance(found := source(name), str):
+        return _download(found, _GRAPH), _download(found, _TOKENIZER)
+    graph = found / _GRAPH if (found / _GRAPH).is_file() else found / "model.onnx"
+    if not (graph.is_file() and (found / _TOKENIZER).is_file()):
+        raise BadInput(f"embedder.model: {found} must hold {_TOKENIZER}, and model.onnx or {_GRAPH}.")
+    return graph, found / _TOKENIZER
+
+
+def _download(repository: str, file: str) -> Path:
+    import huggingface_hub as hub
+
+    if isinstance(cached := hub.try_to_load_from_cache(repository, file), str):
+        return Path(cached)
+    try:
+        return Path(hub.hf_hub_download(repository, file))
+    except Exception as error:  # The hub's and its HTTP client's errors share no narrower base.
+        raise BadInput(
+            f"Cannot download {file} from {repository}: {_first_line(error)}.\n"
+            "Check embedder.model, or fetch it another way and name its folder as local:/PATH."
+        ) from None
+
+
+class LocalEmbedder:
+    """Each piece runs alone on one thread, so its vector does not depend on what else is embedded."""
+
+    def __init__(self, model: Embedder) -> None:
+        graph, tokenizer = fetch(model.name)
+        import onnxruntime
+        import tokenizers
+
+        onnxruntime.disable_telemetry_events()
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads, options.log_severity_level = 1, 4
+        self._model = model
+        self.identity = digest(weights.sha256(graph), weights.sha256(tokenizer))
+        try:
+            self._session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
+            self._tokenizer = tokenizers.Tokenizer.from_file(str(tokenizer))
+            # A tokenizer's file may ask for both, and would then cut text in silence.
+            self._tokenizer.no_truncation()
+            self._tokenizer.no_padding()
+            self._embed(
+                "a " * model.context_length, max(model.query_prefix or "", model.text_prefix or "", key=len)
+            )
+        except Exception as error:  # Both libraries raise plain exceptions.
+            raise BadInput(
+                f"{model.name} cannot embed {model.context_length} tokens: {_first_line(error)}. "
+                "Check the embedder's model and context_length."
+            ) from None
+        threads = model.access.concurrency or min(_THREADS, os.cpu_count() or 1)
+        self._pool = ThreadPoolExecutor(threads, "embedder")
+
+    async def embed(self, texts: Sequence[str], prefix: str) -> tuple[list["Vectors"], float]:
+        """Each text's vectors, and the milliseconds of work, without the wait for a thread."""
+        loop = asyncio.get_running_loop()
+        done = await asyncio.gather(
+            *(loop.run_in_executor(self._pool, self._embed, t, prefix) for t in texts)
+        )
+        return [vectors for vectors, _ in done], sum(ms for _, ms in done)
+
+    def close(self) -> None:
+        self._pool.shutdown(wait=False, cancel_futures=True)
+
+    def _embed(self, text: str, prefix: str) -> tuple["Vectors", float]:
+        import numpy
+
+        from worker.llm.vectors import unit
+
+        started, rows = time.perf_counter(), []
+        wanted = [each.name for each in self._session.get_inputs()]
+        for piece in self.pieces(text, prefix):
+            ids = numpy.array([piece], numpy.int64)
+            given = {"input_ids": ids, "attention_mask": ids * 0 + 1, "token_type_ids": ids * 0}
+            output = self._session.run(None, {name: given[name] for name in wanted if name in given})[0][0]
+            if output.ndim == 2:  # Otherwise the graph has pooled its tokens itself.
+                output = output[0] if self._model.pooling == "cls" else output.mean(axis=0)
+            rows.append(output)
+        return unit(rows), (time.perf_counter() - started) * 1000
+
+    def pieces(self, text: str, prefix: str) -> list[list[int]]:
+        """All of the text's tokens, in the fewest even pieces that fit the window with prefix and marks."""
+        encode = self._tokenizer.encode
+        tokens = encode(text.encode(errors="replace").decode(), add_special_tokens=False).ids
+        marked = encode("a")
+        first = marked.special_tokens_mask.index(0)
+        last = len(marked.ids) - marked.special_tokens_mask[::-1].index(0)
+        head, tail = marked.ids[:first] + encode(prefix, add_special_tokens=False).ids, marked.ids[last:]
+        if (room := self._model.context_length - len(head) - len(tail)) < 1:
+            raise ValueError("the prefix fills the window")
+        count = max(1, -(-len(tokens) // room))
+        ends = [len(tokens) * n // count for n in range(count + 1)]
+        return [head + tokens[ends[n] : ends[n + 1]] + tail for n in range(count)]
+
+
+def _first_line(error: Exception) -> str:
+    return (str(error).strip().splitlines() or [type(error).__name__])[0].split(". ")[0].rstrip(".")[:200]
