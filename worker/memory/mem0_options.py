@@ -1,0 +1,48 @@
+"""What a mem0 arm may say, and what submitting adds to it."""
+
+import os
+
+from pydantic import PositiveInt, ValidationError
+
+from models.errors import BadInput
+from models.settings import BackendSettings
+from models.sweep_file import Section, Url, Variable
+from worker.memory import mem0_package, mem0_stores
+
+_OPENAI = "https://api.openai.com/v1"
+
+
+class Options(Section):
+    model: str = "gpt-5-mini"
+    base_url: Url | None = None
+    instructions: str | None = None
+    skip_unreadable: bool = False
+    embedding_model: str = "text-embedding-3-small"
+    embedding_base_url: Url | None = None
+    embedding_api_key_env: Variable | None = None
+    dimensions: PositiveInt | None = None
+    pgvector_env: Variable | None = None
+
+
+class Frozen(Options):
+    base_url: Url
+    package: str
+    folder_id: str | None = None
+
+
+def freeze(settings: BackendSettings) -> BackendSettings:
+    options, package, access = Options(**settings.options), mem0_package.version(), settings.access
+    said = options.model_dump(exclude_none=True) | {"package": package}
+    if options.base_url is None:
+        said["base_url"] = os.environ.get("OPENAI_BASE_URL") or _OPENAI
+        access = access.model_copy(update={"api_key_env": access.api_key_env or "OPENAI_API_KEY"})
+    if options.pgvector_env is None:
+        said["folder_id"] = mem0_stores.folder_id()
+    try:
+        frozen = Frozen(**said).model_dump(exclude_none=True)
+    except ValidationError as error:
+        raise BadInput(
+            f"OPENAI_BASE_URL: {error.errors()[0]['msg'].removeprefix('Value error, ')}."
+        ) from None
+    version = settings.version or package
+    return settings.model_copy(update={"options": frozen, "access": access, "version": version})
