@@ -7,7 +7,7 @@ from typing import Any
 import typer
 
 from models.errors import BadInput
-from orchestrator.cli import compare, gate, judge, operate, read, remove, run, show, start, transfer
+from orchestrator.cli import backend, compare, gate, judge, operate, read, remove, run, show, start, transfer
 from orchestrator.cli.output import say
 
 app = typer.Typer(
@@ -38,6 +38,7 @@ for panel, commands in COMMANDS.items():
 
 app.add_typer(gate.baseline, name="baseline", rich_help_panel="Read")
 app.add_typer(judge.app, name="judge", rich_help_panel="More")
+app.add_typer(backend.app, name="backend", rich_help_panel="More")
 
 
 def main() -> None:
