@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 from models.database import SCHEMA
 from models.errors import BadInput
-from models.settings import BackendSettings, Model, RunSettings
+from models.settings import BackendSettings, Embedder, Model, RunSettings
 from models.store import dispatch
 from models.store.scopes import fresh_name
 from orchestrator import reach, stack
 from worker.faults import Fault
-from worker.llm import direct
+from worker.llm import direct, embeddings
 from worker.llm.client import Request
 from worker.memory.catalog import backend_class
 from worker.memory.gateway import timed
@@ -76,9 +76,20 @@ async def _check(name: str, call: Awaitable[object]) -> Check:
 
 
 async def _ask(services: Services, who: str, model: Model) -> None:
+    if isinstance(model, Embedder):
+        await _embed(services, who, model)
+        return
     endpoint = await services.endpoints.get(who, model)
     request = Request(model, [{"role": "user", "content": "Reply with the word OK."}], None, 16)
     await direct.complete(who, endpoint, request, attempts=1)
+
+
+async def _embed(services: Services, who: str, model: Embedder) -> None:
+    if model.is_local:
+        await services.endpoints.embedder(who, model)  # Loading it embeds a full window.
+    else:
+        endpoint = await services.endpoints.get(who, model)
+        embeddings.check(who, await embeddings.send(who, model, endpoint, ["hello"], {}))
 
 
 async def _search(services: Services, settings: BackendSettings) -> None:

@@ -1,26 +1,31 @@
 """The store of the `builtin` backend."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from sqlalchemy import Connection, delete, select, tuple_
+from sqlalchemy import Connection, Select, delete, select, tuple_
 
 from models.memory import Draft, Memory
-from models.store.rows import insert_new
+from models.results import Usage
+from models.store.rows import insert_new, usage_of, values_of
 from models.tables import builtin_memories as table
+from models.tables import embeddings
 
 Key = tuple[int, int]
 _KEY = tuple_(table.c.chunk, table.c["index"])
 _PAGE = 500
+_FIELDS = ("chunk", "index", "text", "kind", "time", "sources")
 
 
 def memory_id(key: Key) -> str:
     return f"{key[0]}.{key[1]}"
 
 
-def add(db: Connection, scope: str, drafts: Sequence[Draft]) -> None:
-    names = [column.name for column in table.c if column.name not in ("scope", "vector")]
-    insert_new(db, table, [{"scope": scope} | {name: getattr(d, name) for name in names} for d in drafts])
+def add(db: Connection, scope: str, drafts: Sequence[Draft], vectors: Sequence[bytes] = ()) -> None:
+    rows = [{"scope": scope} | {name: getattr(draft, name) for name in _FIELDS} for draft in drafts]
+    if vectors:
+        rows = [row | {"vector": f"\\x{vector.hex()}"} for row, vector in zip(rows, vectors, strict=True)]
+    insert_new(db, table, rows)
 
 
 def remove(db: Connection, scope: str) -> None:
@@ -29,10 +34,31 @@ def remove(db: Connection, scope: str) -> None:
 
 def page(db: Connection, scope: str, after: Key = (-1, -1)) -> list[Memory]:
     """The next memories in the order of writing."""
-    query = select(table).where(table.c.scope == scope, after < _KEY)
-    return [_memory(row) for row in db.execute(query.order_by(table.c.chunk, table.c["index"]).limit(_PAGE))]
+    return [_memory(row) for row in db.execute(_page(scope, after))]
+
+
+def page_with_vectors(db: Connection, scope: str, after: Key) -> list[tuple[Memory, bytes]]:
+    rows = db.execute(_page(scope, after).add_columns(table.c.vector))
+    return [(_memory(row[:-1]), row.vector) for row in rows]
+
+
+def record_calls(db: Connection, output_id: int, usages: Mapping[str, Usage]) -> None:
+    """Notes the embedding calls that a shard rests on, by their keys."""
+    insert_new(
+        db, embeddings, [values_of(usage, output_id=output_id, key=key) for key, usage in usages.items()]
+    )
+
+
+def calls(db: Connection, output_id: int) -> tuple[Usage, ...]:
+    query = select(embeddings).where(embeddings.c.output_id == output_id).order_by(embeddings.c.key)
+    return tuple(map(usage_of, db.execute(query)))
+
+
+def _page(scope: str, after: Key) -> Select[Any]:
+    query = select(*table.c[_FIELDS]).where(table.c.scope == scope, after < _KEY)
+    return query.order_by(table.c.chunk, table.c["index"]).limit(_PAGE)
 
 
 def _memory(row: Sequence[Any]) -> Memory:
-    _, chunk, index, body, kind, time, sources, _ = row
+    chunk, index, body, kind, time, sources = row
     return Memory(memory_id((chunk, index)), body, kind, time, chunk, index, tuple(sources))

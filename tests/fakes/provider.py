@@ -7,6 +7,7 @@ import math
 import random
 import re
 import time
+import zlib
 from collections import Counter
 from dataclasses import dataclass, field
 
@@ -110,14 +111,17 @@ class Provider(Server):
         return len(self.calls) if role is None else sum(call.role == role for call in self.calls)
 
     async def handle(self, request):
-        if (request.method, request.path) != ("POST", "/v1/chat/completions"):
+        embedding = request.path == "/v1/embeddings"
+        if request.method != "POST" or not (embedding or request.path == "/v1/chat/completions"):
             return _response(error(404, "No such route"))
         try:
             body = json.loads(await request.read())
-            model, prompt = body["model"], "\n\n".join(message["content"] for message in body["messages"])
+            texts = _inputs(body) if embedding else [message["content"] for message in body["messages"]]
+            model, prompt = body["model"], "\n\n".join(texts)
         except (ValueError, LookupError, TypeError):
-            return _response(error(400, "Not a chat request"))
+            return _response(error(400, "Not a chat or embedding request"))
         role = "extractor" if "extract" in model else "judge" if "judge" in model else "answerer"
+        role = "embedder" if embedding else role
         digest = hashlib.sha256(f"{model}\n{prompt}".encode(errors="surrogatepass")).hexdigest()
         call = Call(
             model, role, digest, body if self.keep_bodies else None, request.headers, time.monotonic()
@@ -127,7 +131,7 @@ class Provider(Server):
         self.peak_in_flight = max(self.peak_in_flight, self._in_flight)
         try:
             cap = body.get("max_completion_tokens") or body.get("max_tokens") or 0
-            response = await self._respond(call, prompt, cap)
+            response = await self._respond(call, prompt, cap, body)
             if response is not None:
                 call.status = response.status
                 return response
@@ -138,7 +142,7 @@ class Provider(Server):
             self._in_flight -= 1
             call.ended = time.monotonic()
 
-    async def _respond(self, call, prompt, cap):
+    async def _respond(self, call, prompt, cap, body):
         sent = call.headers.get("Authorization", "").removeprefix("Bearer ")
         if self.key and sent != self.key:
             refusal = error(401, f"Incorrect API key provided: {sent}", code="invalid_api_key")
@@ -152,7 +156,9 @@ class Provider(Server):
         reply = (script and script(call)) or _NORMAL
         if delay := self.latency + reply.delay:
             await asyncio.sleep(delay)
-        if reply.kind in ("normal", "content"):
+        if reply.kind in ("normal", "content") and call.role == "embedder":
+            reply = _embeddings(call, body, reply)
+        elif reply.kind in ("normal", "content"):
             reply = self._complete(call, prompt, cap, reply)
         return None if reply.kind == "drop" else _response(reply, headers)
 
@@ -224,6 +230,26 @@ def _response(reply, headers=None):
 
 def _tokens(text):
     return math.ceil(len(text) / 3.7)
+
+
+def _inputs(body):
+    return [body["input"]] if isinstance(body["input"], str) else body["input"]
+
+
+def _embeddings(call, body, reply):
+    """A text's vector counts its words, by their hashes. Scripted content holds no vectors."""
+    texts, width = _inputs(body), body.get("dimensions", 256)
+    if not all(texts):
+        return error(400, "An input cannot be empty")
+    call.valid, call.input_tokens = reply.kind == "normal", sum(map(_tokens, texts))
+    data = []
+    for index, text in enumerate(texts if call.valid else ()):
+        counts = Counter(
+            zlib.crc32(word.encode()) % width for word in re.findall(r"\w+", text.lower()) or [""]
+        )
+        data.append({"object": "embedding", "index": index, "embedding": [counts[n] for n in range(width)]})
+    usage = {"prompt_tokens": call.input_tokens, "total_tokens": call.input_tokens}
+    return raw(200, {"object": "list", "model": call.model, "data": data, "usage": usage})
 
 
 def _inside(tag, prompt):

@@ -4,7 +4,7 @@ import asyncio
 import json
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -121,7 +121,28 @@ class Endpoint:
     async def post(
         self, url: str, who: str, request: Request, body: dict[str, Any], headers: dict[str, str]
     ) -> Completion:
-        timeout, started = request.model.access.timeout, time.perf_counter()
+        def refused(status: int, text: str) -> Fault:
+            return self._refused(who, request, body, status, headers, text)
+
+        timeout = request.model.access.timeout
+        reply, latency_ms = await self.exchange(url, who, body, headers, timeout, refused, "choices")
+        try:
+            return self._completion(who, request, self.as_openai(reply), latency_ms)
+        except (ValueError, LookupError, TypeError, AttributeError):
+            raise _unreadable(who, "choices") from None
+
+    async def exchange(
+        self,
+        url: str,
+        who: str,
+        body: dict[str, Any],
+        headers: dict[str, str],
+        timeout: float,
+        refused: Callable[[int, str], Fault],
+        result: Literal["choices", "data"],
+    ) -> tuple[dict[str, Any], float]:
+        """The reply, redacted, and its latency. `result` is the field that an error lacks."""
+        started = time.perf_counter()
         try:
             async with asyncio.timeout(timeout):
                 response = await self._sdk.post(
@@ -137,16 +158,16 @@ class Endpoint:
         headers.update(response.headers.items())
         text = redact(response.text, self.key)
         if not response.is_success:
-            raise self._refused(who, request, body, response.status_code, headers, text)
+            raise _placed(refused(response.status_code, text), response.status_code)
         try:
             reply = json.loads(text)
-            if not reply.get("choices") and reply.get("error"):
+            if not reply.get(result) and reply.get("error"):
                 code = str(reply["error"].get("code") if isinstance(reply["error"], dict) else "")
                 status = int(code) if code.isdecimal() else _STATUS_OF_CODE.get(code, 500)
-                raise self._refused(who, request, body, status, headers, text)
-            return self._completion(who, request, self.as_openai(reply), latency_ms)
-        except (ValueError, LookupError, TypeError, AttributeError):
-            raise _unbilled(Transient(f"{who}: the reply is not a chat completion", "unknown")) from None
+                raise _placed(refused(status, text), status)
+        except (ValueError, AttributeError):
+            raise _unreadable(who, result) from None
+        return reply, latency_ms
 
     def _completion(self, who: str, request: Request, reply: dict[str, Any], latency_ms: float) -> Completion:
         counts = reply.get("usage") or {}
@@ -190,9 +211,7 @@ class Endpoint:
                 self.dialect = self.dialect.after(text.lower(), body)
             if self.body(request) != body:
                 return Adapted(str(fault))
-        if status in (404, 405) and not isinstance(fault, Blocked):
-            return Blocked(f"{fault}; check model and base_url")
-        return _unbilled(fault) if isinstance(fault, Transient) and fault.fate == "unknown" else fault
+        return fault
 
     def _lost(self, who: str, error: BaseException, cause: str) -> Fault:
         link: BaseException | None = error
@@ -210,6 +229,17 @@ def size(request: Request) -> int:
 def http_client() -> httpx2.AsyncClient:
     # The limiter bounds calls in flight; a bound here would count waiting as the model's latency.
     return openai.DefaultAioHttpClient(limits=httpx2.Limits(max_connections=None, keepalive_expiry=4))
+
+
+def _placed(fault: Fault, status: int) -> Fault:
+    if status in (404, 405) and not isinstance(fault, Blocked):
+        return Blocked(f"{fault}; check model and base_url")
+    return _unbilled(fault) if isinstance(fault, Transient) and fault.fate == "unknown" else fault
+
+
+def _unreadable(who: str, result: str) -> Fault:
+    wanted = "a chat completion" if result == "choices" else "a list of embeddings"
+    return _unbilled(Transient(f"{who}: the reply is not {wanted}", "unknown"))
 
 
 def _unbilled(fault: Fault) -> Fault:

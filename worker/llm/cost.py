@@ -17,7 +17,10 @@ def look_up(model: str) -> Price | None:
         return Price(input=0, output=0)
 
     def rate(**tokens: int) -> float:
-        priced = calc_price(Usage(**tokens), model.rpartition("/")[2])
+        name = model.rpartition("/")[2]
+        # The table cannot tell an embedding model's provider from its name.
+        provider = "openai" if name.startswith("text-embedding-") else None
+        priced = calc_price(Usage(**tokens), name, provider_id=provider)
         return float(priced.total_price * _MILLION / _PROBE)
 
     try:

@@ -7,10 +7,11 @@ from urllib.parse import urlsplit
 
 from models.errors import BadInput
 from models.results import Fingerprint
-from models.settings import Model, digest
+from models.settings import Embedder, Model, digest
 from worker.faults import Blocked, api_key
 from worker.llm import served
 from worker.llm.client import Endpoint, http_client
+from worker.llm.local.embedder import LocalEmbedder
 from worker.llm.local.endpoint import LocalEndpoint
 
 _HOSTED = ("api.openai.com", "openrouter.ai")
@@ -20,6 +21,7 @@ class Endpoints:
     def __init__(self) -> None:
         self._http = http_client()
         self._known: dict[Hashable, Endpoint] = {}
+        self._embedders: dict[str, LocalEmbedder] = {}
         self._locks: dict[Hashable, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     async def get(self, who: str, model: Model) -> Endpoint:
@@ -40,12 +42,21 @@ class Endpoints:
                 self._known[name] = endpoint
             return endpoint
 
+    async def embedder(self, who: str, model: Embedder) -> LocalEmbedder:
+        async with self._locks[name := model.model_dump_json()]:
+            if name not in self._embedders:
+                try:
+                    self._embedders[name] = await asyncio.to_thread(LocalEmbedder, model)
+                except BadInput as error:
+                    raise _blocked(who, error) from None
+            return self._embedders[name]
+
     async def _make(self, who: str, model: Model, key: str | None) -> Endpoint:
         if model.base_url is None:
             try:
                 return await asyncio.to_thread(LocalEndpoint, self._http, model)
             except BadInput as error:
-                raise Blocked(f"{who}: {' '.join(str(error).split()).rstrip('.')}") from None
+                raise _blocked(who, error) from None
         hosted = urlsplit(model.base_url).hostname in _HOSTED
         facts = {} if hosted else await served.identify(who, self._http, model, key)
         kind = {None: Endpoint, "ollama": served.OllamaEndpoint}.get(
@@ -65,7 +76,13 @@ class Endpoints:
 
     async def close(self) -> None:
         self.stop_local()
+        for embedder in self._embedders.values():
+            embedder.close()
         await self._http.aclose()
+
+
+def _blocked(who: str, error: BadInput) -> Blocked:
+    return Blocked(f"{who}: {' '.join(str(error).split()).rstrip('.')}")
 
 
 def fingerprint(model: Model, endpoint: Endpoint | None) -> Fingerprint:

@@ -25,7 +25,12 @@ class Builtin(Backend):
         self._memories: list[Memory] = []
 
     async def add(self, scope: str, drafts: Sequence[Draft]) -> list[Memory]:
-        await self._run(store.add, scope, drafts)
+        return await self._store(scope, drafts)
+
+    async def _store(
+        self, scope: str, drafts: Sequence[Draft], vectors: Sequence[bytes] = ()
+    ) -> list[Memory]:
+        await self._run(store.add, scope, drafts, vectors)
         return [Memory.of(draft, store.memory_id((draft.chunk, draft.index)), draft.text) for draft in drafts]
 
     async def listing(self, scope: str) -> Listing | None:

@@ -1,4 +1,4 @@
-"""Ranking by embeddings, and fusing rankings. Ties go to the earlier document."""
+"""Ranking by embeddings, and fusing rankings. Ties go to the newer document."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -33,7 +33,7 @@ class VectorIndex:
             for pieces, starts in self._pages
         ]
         scores = numpy.concatenate(best).astype(float).round(5)
-        order = numpy.argsort(-scores, kind="stable")
+        order = numpy.argsort(scores, kind="stable")[::-1]
         return list(zip(order.tolist(), scores[order].tolist(), strict=True))
 
 
@@ -43,5 +43,5 @@ def fuse(*rankings: Iterable[tuple[int, float]]) -> Ranking:
     for ranking in rankings:
         for rank, (document, _) in enumerate(ranking, 1):
             sums[document] += (_DAMPING + 1) / (_DAMPING + rank) / len(rankings)
-    order = sorted(sums, key=lambda document: (-sums[document], document))
+    order = sorted(sums, key=lambda document: (sums[document], document), reverse=True)
     return [(document, round(sums[document], 5)) for document in order]

@@ -1,13 +1,14 @@
 """An embedding model in ONNX form, run in this process."""
 
 import asyncio
+import json
 import os
 import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from models.errors import BadInput
 from models.settings import LOCAL, Embedder, digest
@@ -74,10 +75,10 @@ class LocalEmbedder:
         self.identity = digest(weights.sha256(graph), weights.sha256(tokenizer))
         try:
             self._session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
-            self._tokenizer = tokenizers.Tokenizer.from_file(str(tokenizer))
             # A tokenizer's file may ask for both, and would then cut text in silence.
-            self._tokenizer.no_truncation()
-            self._tokenizer.no_padding()
+            whole = json.loads(tokenizer.read_bytes()) | {"truncation": None, "padding": None}
+            loaded: Any = tokenizers.Tokenizer.from_str(json.dumps(whole))
+            self._tokenizer = loaded.compile() if hasattr(loaded, "compile") else loaded  # From version 1.
             self._embed(
                 "a " * model.context_length, max(model.query_prefix or "", model.text_prefix or "", key=len)
             )
@@ -118,17 +119,18 @@ class LocalEmbedder:
 
     def pieces(self, text: str, prefix: str) -> list[list[int]]:
         """All of the text's tokens, in the fewest even pieces that fit the window with prefix and marks."""
-        encode = self._tokenizer.encode
-        tokens = encode(text.encode(errors="replace").decode(), add_special_tokens=False).ids
-        marked = encode("a")
-        first = marked.special_tokens_mask.index(0)
-        last = len(marked.ids) - marked.special_tokens_mask[::-1].index(0)
-        head, tail = marked.ids[:first] + encode(prefix, add_special_tokens=False).ids, marked.ids[last:]
+        tokens, plain, marked = self._ids(text), self._ids("a"), self._ids("a", marked=True)
+        at = marked.index(plain[0])
+        head, tail = marked[:at] + self._ids(prefix), marked[at + len(plain) :]
         if (room := self._model.context_length - len(head) - len(tail)) < 1:
             raise ValueError("the prefix fills the window")
         count = max(1, -(-len(tokens) // room))
         ends = [len(tokens) * n // count for n in range(count + 1)]
         return [head + tokens[ends[n] : ends[n + 1]] + tail for n in range(count)]
+
+    def _ids(self, text: str, marked: bool = False) -> list[int]:
+        encoded = self._tokenizer.encode(text.encode(errors="replace").decode(), add_special_tokens=marked)
+        return list(encoded.ids)
 
 
 def _first_line(error: Exception) -> str:
