@@ -21,6 +21,7 @@ from worker.services import Services
 R = TypeVar("R")
 _DEPTH = 20
 _THREADS = 4
+_BULK = 1000  # Memories in one write to memsweep's own store: a third of the CPU of an ingest's batches.
 
 
 @dataclass(slots=True)
@@ -50,7 +51,8 @@ class Scratch:
     async def write(self, scope: str, drafts: Sequence[Draft]) -> list[Draft]:
         """As an ingest does it, with one chunk a draft. Returns the drafts as they were sent."""
         traits = self.backend.traits
-        chunks, step = [fit([draft], traits) for draft in drafts], traits.chunks_per_write
+        chunks = [fit([draft], traits) for draft in drafts]
+        step = traits.chunks_per_write if traits.outside else _BULK
         for start in range(0, len(chunks), step):
             batch = [draft for chunk in chunks[start : start + step] for draft in chunk]
             await self.call(partial(self._add_to_the_end, scope, batch))

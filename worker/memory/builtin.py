@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from models.memory import Draft, Hit, Listing, Memory
 from models.settings import BackendSettings
 from models.store import builtin as store
+from models.store.storage import builtin_bytes
 from worker.memory.backend import Backend, Traits
 
 if TYPE_CHECKING:
@@ -56,6 +57,9 @@ class Builtin(Backend):
 
     async def delete_scope(self, scope: str) -> None:
         await self._run(store.remove, scope)
+
+    async def storage_bytes(self) -> int | None:
+        return await self._run(builtin_bytes)
 
     async def _pages(self, scope: str) -> AsyncIterator[list[Memory]]:
         after = (-1, -1)
