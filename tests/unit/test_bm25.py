@@ -18,11 +18,11 @@ def ranked(texts, query, top_k=10):
 
 
 def test_a_rare_word_outranks_a_common_one_in_any_form_or_case():
-    assert ranked(TEXTS[::-1], "Dogs, BEAGLES?") == [3, 0, 1, 2]
+    assert ranked(TEXTS[::-1], "Dogs, BEAGLES?") == [3, 2, 1, 0]
 
 
-def test_ties_go_to_the_earlier_memory():
-    assert ranked(["dog sleeps", "cat sleeps"] * 200, "dog", top_k=50) == list(range(0, 100, 2))
+def test_ties_go_to_the_newer_memory():
+    assert ranked(["dog sleeps", "cat sleeps"] * 200, "dog", top_k=50) == list(range(398, 298, -2))
 
 
 def test_pages_do_not_change_the_scores():

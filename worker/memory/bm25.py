@@ -35,12 +35,12 @@ class Index:
         self._documents = []
 
     def search(self, query: str, top_k: int) -> list[tuple[int, float]]:
-        """The documents that share a term with the query, best first. Ties go to the earlier one."""
+        """The documents that share a term with the query, best first. Ties go to the newer one."""
         stems = [self._stem(word) for word in _WORD.findall(query.lower()) if word not in STOPWORDS_EN]
         if not (terms := [self._stems[stem] for stem in stems if stem in self._stems]):
             return []
         scores = self._ranker.get_scores_from_ids(terms)
-        best = numpy.argsort(-scores, kind="stable")[:top_k]
+        best = numpy.argsort(scores, kind="stable")[::-1][:top_k]
         return [
             (int(document), round(float(scores[document]), 5)) for document in best if scores[document] > 0
         ]
