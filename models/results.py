@@ -8,6 +8,7 @@ from models.memory import Cut, Kind
 from models.settings import RunSettings
 
 PASS_MARK = 0.5
+LABELS = "(labels)"  # The tier of a run that labels items, and scores nothing.
 ORDER_ITEM = -1  # The verdict on the order of events, which is no rubric item's.
 ORDER_NAME = "(the order of events)"
 
@@ -98,6 +99,16 @@ class Verdict:
     error: str | None = None
     usage: Usage = Usage()
     fingerprint: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Label:
+    """A model's label with its reason, or the cause of there being none."""
+
+    label: str | None
+    reason: str | None = None
+    error: str | None = None
+    usage: Usage = Usage()
 
 
 @dataclass(frozen=True, slots=True)

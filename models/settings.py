@@ -14,10 +14,16 @@ from pydantic import JsonValue
 from models.benchmark import Unit
 from models.sweep_file import Access, Price, Section, Shares, Strategy
 
-Stage = Literal["ingest", "answer", "judge", "cleanup"]
+Stage = Literal["ingest", "answer", "judge", "cleanup", "label"]
 STAGES: tuple[Stage, ...] = ("ingest", "answer", "judge")  # Those that a score rests on.
 # Every kind of shard, and what its progress counts.
-UNITS = {"ingest": "chunks", "answer": "questions", "judge": "rubric items", "cleanup": "conversations"}
+UNITS = {
+    "ingest": "chunks",
+    "answer": "questions",
+    "judge": "rubric items",
+    "cleanup": "conversations",
+    "label": "items",
+}
 BASELINES = {"answerer": "extractive", "judge": "lexical"}
 UNKNOWN = "unknown"  # The value of a setting that an imported run does not tell.
 LOCAL = "local:"

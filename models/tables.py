@@ -164,6 +164,7 @@ parts = Table(
     Column("answer_id", BigInteger, ForeignKey("outputs.id"), index=True),
     Column("judge_id", BigInteger, ForeignKey("outputs.id"), index=True),
     Column("cleanup_id", BigInteger, ForeignKey("outputs.id"), index=True),
+    Column("label_id", BigInteger, ForeignKey("outputs.id"), index=True),
 )
 
 # The work of producing the output with the same id.
@@ -348,6 +349,19 @@ verdicts = Table(
     Column("error", AnyText),
     *_usage(),
     CheckConstraint("(score IS NULL) <> (error IS NULL)", "score_or_error"),
+)
+
+labels = Table(
+    "labels",
+    metadata,
+    _owner("output_id", "outputs", primary_key=True),
+    Column("key", AnyText, primary_key=True),
+    _required("fields", Json),
+    _required("choices", Json),
+    Column("label", Text),
+    Column("reason", AnyText),
+    Column("error", AnyText),
+    *_usage(),
 )
 
 scores = Table(

@@ -12,6 +12,7 @@ from models.results import Run
 from models.settings import UNKNOWN, digest, essentials
 from models.store import baselines, results, sweeps
 from orchestrator.analysis.comparison import Side, other_data, other_judge
+from orchestrator.cli.output import say
 
 
 def side(db: Connection, name: str) -> Side:
@@ -19,9 +20,12 @@ def side(db: Connection, name: str) -> Side:
     is_file = os.path.isfile(name)  # noqa: PTH113 (Path.is_file raises on a name that is too long.)
     if not is_file or sweeps.find(db, name) or baselines.find(db, name):
         return stored(db, name)
-    from orchestrator.imports.files import read_runs
+    from orchestrator.imports import files
 
-    found = read_runs(Path(name))
+    contents = files.read(Path(name))
+    for warning in contents.warnings:
+        say(f"{name}: {warning}")
+    found = contents.runs
     _require_one_place(name, [each.run for each in found], "Import it, and name")
     return Side(name, tuple(found))
 

@@ -143,10 +143,12 @@ def _conflicts(
 
 def judging_step(answers: str, judge: JudgeSettings, questions: Iterable[Question]) -> Step:
     items = sum(len(judged_items(question, judge.protocol)) for question in questions)
-    return Step(digest(answers, essentials(judge)), "judge", _queue("judge", judge.judge), items, (answers,))
+    return Step(
+        digest(answers, essentials(judge)), "judge", queue_for("judge", judge.judge), items, (answers,)
+    )
 
 
-def _queue(stage: str, model: Model | None) -> str:
+def queue_for(stage: str, model: Model | None) -> str:
     return "local" if model and model.is_local else stage
 
 
@@ -189,13 +191,13 @@ class _Planner:
                 Step(
                     ingest,
                     "ingest",
-                    _queue("ingest", settings.ingest.extractor),
+                    queue_for("ingest", settings.ingest.extractor),
                     self._chunks(subject, settings.ingest.unit),
                 ),
                 Step(
                     answer,
                     "answer",
-                    _queue("answer", settings.answer.answerer),
+                    queue_for("answer", settings.answer.answerer),
                     len(subject.question_ids),
                     after,
                 ),

@@ -16,6 +16,7 @@ from models.store.scopes import Scope
 from worker.faults import Exhausted, Failure, Invalid, Refusal
 from worker.job import Job, dismiss, together
 from worker.llm.calls import ask
+from worker.llm.retry import persist
 from worker.memory import strategies
 from worker.memory.fitting import fit
 from worker.memory.gateway import Gateway
@@ -67,7 +68,7 @@ async def _fill(job: Job, gateway: Gateway, scope: Scope) -> None:
             if job.done % traits.chunks_per_write == 0 or job.done == job.work.total:
                 await writer.write(drafts, job.done)
                 drafts = []
-    await gateway.call(lambda: backend.settle(scope.name))
+    await persist(lambda: backend.settle(scope.name))  # A long wait: it holds no permit, and can be stopped.
     listing = await gateway.call(lambda: backend.listing(scope.name)) if traits.outside else None
     if backend.notes:
         await job.write(scopes.note, scope.name, backend.notes)

@@ -17,6 +17,7 @@ from worker.faults import Blocked, Failure, Outage
 from worker.ingest import ingest
 from worker.job import Job, Paused, dismiss
 from worker.judge import judge
+from worker.label import label
 from worker.services import Services
 
 STAGES: dict[str, Callable[[Job], Coroutine[Any, Any, None]]] = {
@@ -24,6 +25,7 @@ STAGES: dict[str, Callable[[Job], Coroutine[Any, Any, None]]] = {
     "answer": answer,
     "judge": judge,
     "cleanup": cleanup,
+    "label": label,
 }
 _GRACE = 3  # Seconds that calls in flight get when the worker is told to stop.
 log = logging.getLogger(__name__)
@@ -60,8 +62,8 @@ class Runtime:
         finally:
             del self.jobs[work.lease]
             self.slot_freed.set()
-        label = dispatch.label(work.run.name, work.conversation, work.stage)
-        log.log(logging.ERROR if cause else logging.INFO, "%s: %s", label, cause or summary)
+        title = dispatch.label(work.run.name, work.conversation, work.stage)
+        log.log(logging.ERROR if cause else logging.INFO, "%s: %s", title, cause or summary)
         if cause:
             raise ShardFailed(cause)
         return summary

@@ -8,7 +8,7 @@ from sqlalchemy import Connection, select, update
 from sqlalchemy.dialects.postgresql import insert
 
 from models.errors import BadInput
-from models.results import Run
+from models.results import LABELS, Run
 from models.settings import RunSettings
 from models.tables import runs, sweeps
 
@@ -76,6 +76,8 @@ def runs_named(db: Connection, name: str) -> list[Run]:
     """The runs that `sweep[/arm[/tier[/repeat]]]` covers: at least one."""
     sweep, *wanted = name.rstrip("/").split("/")
     known = runs_of(db, named(db, sweep))
+    if any(run.tier == LABELS for run in known):
+        raise BadInput(f"{sweep} holds a model's labels, not scores. The command that made it shows them.")
     found = [run for run in known if run.name.split("/")[1:][: len(wanted)] == wanted] or [
         run for run in known if run.name.lower().split("/")[1:][: len(wanted)] == [w.lower() for w in wanted]
     ]

@@ -1,7 +1,5 @@
 """The `gate` and `baseline` commands."""
 
-import contextlib
-import io
 import math
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -12,7 +10,7 @@ from models.errors import BadInput
 from orchestrator import stack
 from orchestrator.cli.compare import Force
 from orchestrator.cli.output import JsonFlag, emit, out, say
-from orchestrator.cli.run import DEFAULT_SLOTS, Workers, work_on
+from orchestrator.cli.run import DEFAULT_SLOTS, Workers, conclude, see_through
 from orchestrator.crew import Crew
 
 if TYPE_CHECKING:
@@ -119,13 +117,9 @@ def _rescored(base: "Side", candidate: "Side", workers: int | None) -> "Side":
     with stack.database().begin() as db:
         runs = sides.queue_rescoring(db, base, candidate, shared=workers == 0)
     say(f"{base.name} has another judge's fingerprint. Scoring its answers anew as {runs[0].sweep}.")
-    # Standard output is the gate's, and what fails here reaches it as unscored questions.
-    with (
-        Crew(runs[0].sweep) as crew,
-        contextlib.redirect_stdout(io.StringIO()),
-        contextlib.suppress(typer.Exit),
-    ):
-        work_on(crew, workers, DEFAULT_SLOTS, json=True)
+    # What fails here reaches the gate as unscored questions.
+    with Crew(runs[0].sweep) as crew:
+        conclude(*see_through(crew, workers, DEFAULT_SLOTS))
     with stack.snapshot() as db:
         return Side(base.name, tuple(read(db, run) for run in runs))
 

@@ -74,8 +74,15 @@ def submit(file: File, overrides: Overrides = None, keys_on_workers: KeysOnWorke
 
 def work_on(crew: Crew, workers: int | None, slots: int, json: bool) -> None:
     """Sees a submitted sweep through, reports, and exits with its status."""
+    ending = see_through(crew, workers, slots)
+    _report(crew.sweep, json)
+    say("")
+    if code := conclude(*ending):
+        raise typer.Exit(code)
+
+
+def see_through(crew: Crew, workers: int | None, slots: int) -> tuple["Status", "Spending"]:
     from orchestrator.reports.progress import follow
-    from orchestrator.reports.status import advice, spent
 
     status, spending = look_at(name := crew.sweep)
     if status.state == "running":
@@ -90,12 +97,17 @@ def work_on(crew: Crew, workers: int | None, slots: int, json: bool) -> None:
     else:
         say(f"Nothing is left to run in {name}, and no call was made. These are its stored results.")
     crew.dismiss()
-    _report(name, json)
-    say(f"\n{name} is {status.state}. {spent(status, spending)}")
+    return status, spending
+
+
+def conclude(status: "Status", spending: "Spending") -> int:
+    """Says how a sweep ended, and returns its exit status."""
+    from orchestrator.reports.status import advice, spent
+
+    say(f"{status.sweep.name} is {status.state}. {spent(status, spending)}")
     for line in advice(status):
         err.print(line, soft_wrap=True)
-    if code := EXIT_STATUS.get(status.state, 3):
-        raise typer.Exit(code)
+    return EXIT_STATUS.get(status.state, 3)
 
 
 def look_at(name: str) -> tuple["Status", "Spending"]:

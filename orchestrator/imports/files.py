@@ -3,18 +3,12 @@
 import gzip
 import json
 import zlib
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from models.errors import BadInput
-from models.results import RunResults
 from orchestrator.imports import bundle, mem0, rows, table
 from orchestrator.imports.runs import Contents
-
-
-def read_runs(path: Path) -> list[RunResults]:
-    return [replace(each, run=replace(each.run, sweep=path.stem)) for each in read(path).runs]
 
 
 def read(path: Path) -> Contents:

@@ -8,7 +8,7 @@ from rich.table import Table
 from rich.text import Text
 
 from models.results import PASS_MARK, RunResults
-from models.settings import BASELINES, RunSettings
+from models.settings import BASELINES, RunSettings, essentials
 from orchestrator.analysis.ingest import ingest_figures
 from orchestrator.analysis.summary import Summary, failure_causes, mean_rounded_down
 from orchestrator.reports import text
@@ -51,7 +51,7 @@ def print_method(console: Console, runs: Mapping[str, RunSettings]) -> None:
     """Names the protocol and the baselines, and which runs have them unless all do."""
     notes: dict[tuple[str, str], list[str]] = {}
     for name, settings in runs.items():
-        protocol = settings.judge.protocol
+        protocol = essentials(settings)["protocol"]
         meaning = f" ({_PROTOCOLS[protocol]})" if protocol in _PROTOCOLS else ""
         notes.setdefault((f"Protocol: {protocol}{meaning}", "dim"), []).append(name)
         for role, baseline in baselines(settings).items():

@@ -5,6 +5,8 @@ import json
 import tomllib
 from xml.etree import ElementTree
 
+import pytest
+
 from orchestrator import freeze, sweep_reader
 from tests.fakes.memory_server import MemoryServer
 from tests.fakes.provider import content, error
@@ -110,6 +112,7 @@ def test_another_judge_is_refused_and_a_run_that_failed_cannot_tell(memsweep, pr
     assert "no scored question" in memsweep("baseline", "promote", failed.stem, code=2).err
 
 
+@pytest.mark.slow
 def test_a_baseline_with_another_local_fingerprint_is_rescored_first(memsweep, tmp_path):
     few = {"name": "sample", "conversations": "0-1", "categories": ["knowledge_update"]}
     judge = {"model": f"local:{smol()}", "context_length": 1024}

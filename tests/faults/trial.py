@@ -74,14 +74,17 @@ class Trial:
             self._until(lambda: {state for (state,) in self._shards("state")} == {"done"})
             self._until(lambda: self._unsettled().keys() <= self.orphans)
             until(lambda: all(request.ended for request in self.server.requests))  # Late writes land.
+            self.rows = {table: self._rows(query) for table, query in _ROWS.items()}
+            self.searched = Counter(
+                tuple(memory["memory"] for memory in self.server.scopes[scope])
+                for scope in self.server.searched
+            )
+            self.memsweep("cleanup", self.name)
+            assert not any(self.server.scopes.values()), "an abandoned scope was left behind"
         if any(call.ended and not call.valid for call in self.provider.calls):
             self.struck |= {"model faults"} & self.kinds
         assert self.struck == self.kinds, "a fault never struck"
         self.exports = {arm: self.memsweep.export(f"{self.name}/{arm}") for arm in ("hybrid", "native")}
-        self.rows = {table: self._rows(query) for table, query in _ROWS.items()}
-        self.searched = Counter(
-            tuple(memory["memory"] for memory in self.server.scopes[scope]) for scope in self.server.searched
-        )
         return self
 
     def check(self, calm):
@@ -133,7 +136,7 @@ class Trial:
         arms = {"hybrid": {"strategy": "hybrid", "top_k": 5}, "native": native | {"top_k": 5}}
         # The seed keeps this sweep's calls apart from those of an earlier one whose provider had this port.
         models = roles(self.provider, concurrency=6, params={"seed": self.seed})
-        file = self.memsweep.sweep(arms=arms, **models)
+        file = self.memsweep.sweep(arms=arms, keep_memories=True, **models)
         self.name = file.stem
         self.memsweep("submit", file)
         [(self.id,)] = self.memsweep.sql("SELECT id FROM sweeps WHERE name = %s", self.name)
