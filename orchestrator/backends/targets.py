@@ -28,14 +28,11 @@ def targets(file: SweepFile, only: str | None) -> list[Target]:
     for name, arm in file.arms.items():
         if only not in (None, name):
             continue
-        notes = set()
-        if arm.backend == "builtin" and arm.options:
-            arm = arm.model_copy(update={"options": {}, "api_key_env": None})
-            notes.add(f"Only BM25 search is tried. The options of {name}, such as embeddings, are left out.")
         if arm.api_key_env and not os.environ.get(arm.api_key_env, "").strip():
             raise BadInput(f"{arm.api_key_env} is not set, and the backend of {name} needs it. Export it.")
         settings = freeze.backend(name, arm)
         target = found.setdefault(settings.model_dump_json(exclude={"access", "version"}), Target(settings))
         target.arms.append(name)
-        target.notes |= notes
+        if arm.backend == "builtin" and arm.search != "bm25":
+            target.notes.add(f'The arm {name} asks for search = "{arm.search}", but only BM25 was tried.')
     return list(found.values())

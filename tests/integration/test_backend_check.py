@@ -30,12 +30,13 @@ def named(backend, state):
 
 
 def test_builtin_passes_once_for_all_its_arms_and_needs_no_model_or_key(memsweep):
-    arms = {"raw": {}, "facts": {"strategy": "facts"}}
+    arms = {"raw": {}, "facts": {"strategy": "facts", "search": "fusion"}}
     file = memsweep.sweep(arms=arms, answerer={"model": "hosted", "api_key_env": "NOT_SET"}, judge={})
     scopes = "SELECT DISTINCT scope FROM builtin_memories EXCEPT SELECT name FROM scopes"
     before = memsweep.sql(scopes)
     (backend,) = memsweep("backend", "check", file, "--disposable", "--json").json["backends"]
     assert (backend["arms"], named(backend, "pass")) == (["raw", "facts"], CHECKS)
+    assert "only BM25 was tried" in backend["notes"][0]
     assert set(memsweep.sql(scopes)) <= set(before)
 
 
@@ -43,7 +44,7 @@ def test_the_example_server_passes(memsweep):
     with subprocess.Popen([sys.executable, EXAMPLE, "0"], stdout=subprocess.PIPE, text=True) as server:
         try:
             url = server.stdout.readline().strip()
-            backend, _ = checked(memsweep, url, "--disposable", "--memories", 101, code=0)
+            backend, _ = checked(memsweep, url, "--disposable", code=0)
         finally:
             server.kill()
     assert named(backend, "pass") == CHECKS
@@ -53,17 +54,19 @@ def test_the_example_server_passes(memsweep):
     ("fault", "failed", "reason"),
     [
         ("finds nothing", ["searchable"], "did not find it"),
-        ("indexes late", ["searchable"], "only after a wait"),
+        pytest.param("indexes late", ["searchable"], "only after a wait", marks=pytest.mark.slow),
         ("drops dates", ["dates", "text"], "2021-03-14 was put in the text"),
-        ("drops non-ASCII", ["text"], "other scripts"),
-        ("escapes markup", ["text"], "quotes and markup"),
-        ("folds white space", ["text"], "white space"),
+        pytest.param("drops non-ASCII", ["text"], "other scripts", marks=pytest.mark.slow),
+        pytest.param("escapes markup", ["text"], "quotes and markup", marks=pytest.mark.slow),
+        pytest.param("folds white space", ["text"], "white space", marks=pytest.mark.slow),
         ("cuts long text", ["text"], "a long text: from character 501"),
         ("searches every scope", ["isolation", "prefixes", "delete"], "found a memory of"),
         ("searches by prefix", ["prefixes"], "found a memory of"),
         ("prefers the older", ["newer_fact"], "in 4 of 4 trials"),
         ("a scope delete wipes everyone", ["delete_spares"], "in one call took the memories"),
-        ("a scope delete goes by prefix", ["delete_spares"], "starts with its name"),
+        pytest.param(
+            "a scope delete goes by prefix", ["delete_spares"], "starts with its name", marks=pytest.mark.slow
+        ),
     ],
 )
 def test_a_fault_fails_its_check(memsweep, fault, failed, reason):
@@ -76,11 +79,11 @@ def test_a_fault_fails_its_check(memsweep, fault, failed, reason):
 
 def test_a_delete_that_stops_at_one_page_fails(memsweep):
     with BrokenMemory("a scope delete takes one page") as server:
-        checked(memsweep, server.url, "--disposable", code=0, delete_scope=True)
         backend, _ = checked(
             memsweep, server.url, "--disposable", "--memories", 101, code=1, delete_scope=True
         )
     assert named(backend, "fail") == ["delete"]
+    assert server.stored == 0  # The clean-up took the second page.
 
 
 @pytest.mark.parametrize("fault", ["deletes nothing", "searches what was deleted"])

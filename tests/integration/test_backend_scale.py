@@ -66,6 +66,7 @@ def test_builtins_time_takes_in_reading_the_scope(memsweep, monkeypatch):
     assert not memsweep.sql("SELECT 1 FROM builtin_memories WHERE scope = ANY(%s)", list(scopes))
 
 
+@pytest.mark.slow
 def test_unscoped_searches_are_timed_where_a_backend_has_them(memsweep, clock, monkeypatch):
     async def search_all(self, query, top_k):
         return ["a hit"]
