@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from models.benchmark import Question
+from models.census import Tally
 from models.memory import Cut, Kind
 from models.settings import RunSettings
 
@@ -150,6 +151,7 @@ class Ingest:
     memories: Mapping[str, int] = field(default_factory=dict)  # By kind; "unknown" where untraced.
     extractions: tuple[Extraction, ...] = ()
     notes: tuple[str, ...] = ()  # The backend's warnings.
+    census: tuple[Tally, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,7 +12,7 @@ from typing import Any, Literal
 from pydantic import JsonValue
 
 from models.benchmark import Unit
-from models.sweep_file import Access, Price, Section, Shares, Strategy
+from models.sweep_file import Access, Filters, Price, Section, Shares, Strategy
 
 Stage = Literal["ingest", "answer", "judge", "cleanup", "label"]
 STAGES: tuple[Stage, ...] = ("ingest", "answer", "judge")  # Those that a score rests on.
@@ -91,6 +91,7 @@ class IngestSettings(Section):
     unit: Unit = "pair"
     extractor: Model | None = None
     embedder: Embedder | None = None
+    filters: Filters | None = None
     keep_memories: bool = False
 
 

@@ -1,5 +1,6 @@
 """The sweep file's schema: what a user may write. `models.settings` holds what a run keeps of it."""
 
+import re
 import unicodedata
 from pathlib import Path
 from typing import Annotated, Literal
@@ -13,6 +14,7 @@ from pydantic import (
     Field,
     JsonValue,
     NonNegativeFloat,
+    NonNegativeInt,
     PositiveFloat,
     PositiveInt,
 )
@@ -50,6 +52,20 @@ def _quoted(value: object) -> object:
     return value
 
 
+def _pattern(value: str) -> str:
+    try:
+        matches_nothing = re.search(value, "") is not None
+    except (re.error, RecursionError, OverflowError) as error:
+        raise ValueError(f"it is not a regular expression: {error}") from None
+    if matches_nothing and re.search(value, "x"):
+        raise ValueError("it matches every message")
+    return value
+
+
+def _several(value: object) -> object:
+    return [value] if isinstance(value, str) else value
+
+
 def _listed(value: object) -> object:
     return [part.strip() for part in value.split(",")] if isinstance(value, str) else value
 
@@ -62,6 +78,7 @@ Name = Annotated[str, AfterValidator(_name)]
 Url = Annotated[str, AfterValidator(_url)]
 Variable = Annotated[str, AfterValidator(_variable)]
 Names = Annotated[tuple[str, ...], BeforeValidator(_listed)]
+Pattern = Annotated[str, AfterValidator(_pattern)]
 Strategy = Literal["raw", "facts", "hybrid", "native"]
 Shares = dict[Literal["raw", "facts"], Annotated[float, Field(ge=0, le=1)]]
 
@@ -73,11 +90,20 @@ class Section(BaseModel):
 class BenchmarkSection(Section):
     name: str
     path: Path | None = None
+    questions: Path | None = None
+    errata: Path | None = None
     tiers: Names = ()
     conversations: Annotated[str | None, BeforeValidator(_joined)] = None
     categories: Names = ()
     sample: PositiveInt | None = None
     seed: int = 0
+
+
+class Filters(Section):
+    drop_roles: Names | None = None
+    drop_patterns: Annotated[tuple[Pattern, ...], BeforeValidator(_several)] | None = None
+    min_messages: NonNegativeInt | None = None
+    min_chars: NonNegativeInt | None = None
 
 
 class Price(Section):
@@ -144,6 +170,7 @@ class ArmSection(Access):
     allow_empty: bool = False
     strategy: Strategy = "raw"
     unit: Unit = "pair"
+    filters: Filters | None = None  # In place of the sweep's.
     search: Literal["bm25", "embeddings", "fusion"] = "bm25"
     top_k: PositiveInt = 100
     min_score: float | None = None
@@ -163,6 +190,7 @@ class SweepFile(Section):
     keep_memories: bool = False
     reuse: str | None = None  # A sweep or a baseline, which submitting looks up.
     benchmark: BenchmarkSection
+    filters: Filters = Filters()
     answerer: RoleSection = RoleSection()
     judge: JudgeSection = JudgeSection()
     extractor: RoleSection = RoleSection()

@@ -258,6 +258,7 @@ scopes = Table(
     Column("listing_complete", Boolean),
     Column("listed", Integer),  # Memories in the listing after ingest.
     Column("notes", Json),
+    Column("census", Json),
     Column("backend", Json),  # Its settings, so that the scope can be cleaned up when no run has it.
     _required("released", Boolean, "false"),  # Deleting has begun.
     _required("cleaned", Boolean, "false"),  # The backend was seen to hold nothing of it.

@@ -4,10 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
-from models.benchmark import Chunk, Selection, chunk_spans
+from models.benchmark import Chunk, Selection
+from models.census import Sifted, Tally, sift
 from models.memory import CHARS_PER_TOKEN, estimate_tokens
 from models.results import Extraction, judged_items
 from models.settings import STAGES, Embedder, Model, RunSettings, digest, essentials
+from orchestrator.analysis.census import Census, census
 from orchestrator.analysis.comparison import WIDE_RATIO
 from worker.llm.calls import OUTPUT_CAPS
 from worker.llm.cost import cost
@@ -50,6 +52,7 @@ class Plan:
     questions: int
     stages: dict[str, StagePlan]
     context_tokens: dict[str, dict[str, int]]  # By tier, then arm: the mean that a question is given.
+    census: dict[str, Census]  # By arm.
     seconds_per_verdict: float | None  # Measured, for a local judge.
     warnings: list[str] = field(default_factory=list)
 
@@ -64,12 +67,15 @@ def estimate(
     signatures = {name: _signatures(settings) for name, settings in arms.items()}
     loads: dict[tuple[str, str, str], tuple[RunSettings, Load]] = {}
     contexts: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+    tallies: dict[str, list[Tally]] = defaultdict(list)
     conversations = questions = 0
     for chosen in selections:
         conversations, questions = conversations + 1, questions + len(chosen.questions)
         counted = set()
         for name, settings in arms.items():
-            chunks = _chunks(chosen, settings)
+            sifted = sift(chosen.conversation.messages, settings.ingest.filters, settings.ingest.unit)
+            chunks = _chunks(chosen, sifted)
+            tallies[name] += sifted.census
             context = _context(chunks, settings)
             contexts[chosen.conversation.tier][name] += [context] * len(chosen.questions)
             for stage, target, load in _loads(chosen, chunks, context, settings):
@@ -89,14 +95,15 @@ def estimate(
         tier: {arm: round(sum(sizes) / len(sizes)) for arm, sizes in by_arm.items()}
         for tier, by_arm in contexts.items()
     }
-    return Plan(conversations, questions, stages, means, seconds_per_verdict, list(_uneven(means)))
+    counts = {arm: found for arm, each in tallies.items() if (found := census(each, ingested=False))}
+    return Plan(conversations, questions, stages, means, counts, seconds_per_verdict, list(_uneven(means)))
 
 
 def _signatures(settings: RunSettings) -> dict[tuple[str, str], str]:
     ingest = settings.ingest
     written = digest(essentials(ingest))
     answered = digest(written, essentials(settings.answer))
-    extracted = digest(ingest.unit, ingest.extractor and essentials(ingest.extractor))
+    extracted = digest(ingest.unit, ingest.filters, ingest.extractor and essentials(ingest.extractor))
     return {
         ("ingest", "model"): extracted,
         ("ingest", "backend"): written,
@@ -108,10 +115,11 @@ def _signatures(settings: RunSettings) -> dict[tuple[str, str], str]:
     }
 
 
-def _chunks(chosen: Selection, settings: RunSettings) -> list[Chunk]:
+def _chunks(chosen: Selection, sifted: Sifted) -> list[Chunk]:
     messages = chosen.conversation.messages
-    spans = chunk_spans((message.session for message in messages), settings.ingest.unit)
-    return [Chunk(position, messages[span.start : span.stop]) for position, span in enumerate(spans)]
+    return [
+        Chunk(position, tuple(messages[each] for each in span)) for position, span in enumerate(sifted.spans)
+    ]
 
 
 def _context(chunks: list[Chunk], settings: RunSettings) -> float:

@@ -22,7 +22,16 @@ from models.settings import (
     RunSettings,
     differences,
 )
-from models.sweep_file import Access, ArmSection, EmbedderSection, JudgeSection, Price, RoleSection, SweepFile
+from models.sweep_file import (
+    Access,
+    ArmSection,
+    EmbedderSection,
+    Filters,
+    JudgeSection,
+    Price,
+    RoleSection,
+    SweepFile,
+)
 from orchestrator.sweep_reader import read_text
 from worker.faults import Blocked
 from worker.llm.cost import look_up
@@ -120,6 +129,7 @@ def _arm(file: SweepFile, name: str, arm: ArmSection, kept: Mapping[str, Prompt]
             keep_memories=file.keep_memories if arm.keep_memories is None else arm.keep_memories,
             strategy=arm.strategy,
             unit=arm.unit,
+            filters=_filters(arm.filters or file.filters),
             extractor=extractor,
             embedder=_embedder(name, arm, _overlay(file.embedder, arm.embedder)),
         ),
@@ -208,6 +218,11 @@ def _overlay(base: Role, override: Role) -> Role:
     if override.base_url not in (None, base.base_url):
         changes.setdefault("api_key_env", None)
     return base.model_copy(update=changes)
+
+
+def _filters(section: Filters) -> Filters | None:
+    in_force = {key: value for key, value in section if value}
+    return Filters(**in_force) if in_force else None
 
 
 def _access(section: Access) -> Access:

@@ -14,7 +14,7 @@ from models.results import Run, judged_items
 from models.settings import JudgeSettings, Model, RunSettings, differences, digest, essentials
 from models.store import baselines, conversations, plans, shards, status, sweeps
 from models.store.plans import Part, Step, Subject
-from models.sweep_file import SweepFile
+from models.sweep_file import Filters, SweepFile
 from orchestrator import freeze, sweep_reader
 from orchestrator.benchmarks import catalog
 
@@ -159,8 +159,8 @@ class _Planner:
         self._sweep_id, self._known = sweep_id, plans.known_outputs(db, sweep_id)
 
         @cache
-        def chunks(subject: Subject, unit: Unit) -> int:
-            return len(conversations.spans(db, subject.conversation_id, unit))
+        def chunks(subject: Subject, filters: Filters | None, unit: Unit) -> int:
+            return len(conversations.sifted(db, subject.conversation_id, filters, unit).spans)
 
         @cache
         def questions(subject: Subject) -> list[Question]:
@@ -192,7 +192,7 @@ class _Planner:
                     ingest,
                     "ingest",
                     queue_for("ingest", settings.ingest.extractor),
-                    self._chunks(subject, settings.ingest.unit),
+                    self._chunks(subject, settings.ingest.filters, settings.ingest.unit),
                 ),
                 Step(
                     answer,

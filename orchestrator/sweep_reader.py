@@ -83,7 +83,7 @@ def _located(key: str, value: str, folder: Path) -> str | None:
     """The value with its path made absolute, if it holds one."""
     if ".params." in key:
         return None
-    if key == "benchmark.path" or key.endswith(".prompt"):
+    if key in ("benchmark.path", "benchmark.questions", "benchmark.errata") or key.endswith(".prompt"):
         return _absolute(folder, value)
     if key.endswith(".model") and value.startswith(LOCAL) and value.lower().endswith(".gguf"):
         file = value.removeprefix(LOCAL)

@@ -57,7 +57,8 @@ async def _fill(job: Job, gateway: Gateway, scope: Scope) -> None:
     allowed = max(2, job.work.total // 100)
     job.done = scope.written
     drafts: list[Draft] = []
-    async with aclosing(_extracted(job, scope.written, extractions)) as stream:
+    sifted = await job.read(conversations.sifted, job.work.conversation_id, settings.filters, settings.unit)
+    async with aclosing(_extracted(job, sifted.spans, scope.written, extractions)) as stream:
         async for chunk, extraction in stream:
             if extraction and extraction.fallback and (fallbacks := fallbacks + 1) > allowed:
                 # The scope holds raw text where facts belong, so a rerun must fill a new one.
@@ -72,11 +73,11 @@ async def _fill(job: Job, gateway: Gateway, scope: Scope) -> None:
     listing = await gateway.call(lambda: backend.listing(scope.name)) if traits.outside else None
     if backend.notes:
         await job.write(scopes.note, scope.name, backend.notes)
-    await job.write(scopes.complete, scope.name, listing, exact=not traits.outside)
+    await job.write(scopes.complete, scope.name, listing, sifted.census, exact=not traits.outside)
 
 
 async def _extracted(
-    job: Job, start: int, stored: dict[int, Extraction]
+    job: Job, spans: list[tuple[int, ...]], start: int, stored: dict[int, Extraction]
 ) -> AsyncGenerator[tuple[Chunk, Extraction | None], None]:
     """Chunks from `start` on, in order, while those ahead are being extracted."""
     extractor = job.settings.ingest.extractor
@@ -86,7 +87,6 @@ async def _extracted(
             return chunk, None
         return chunk, stored.get(chunk.position) or await _extract(job, extractor, chunk)
 
-    spans = await job.read(conversations.spans, job.work.conversation_id, job.settings.ingest.unit)
     ahead: deque[asyncio.Task[tuple[Chunk, Extraction | None]]] = deque()
     try:
         for first in range(start, len(spans), _PAGE):

@@ -2,14 +2,16 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-from sqlalchemy import Connection, Row, select
+from sqlalchemy import Connection, Row, literal, select
 from sqlalchemy.dialects.postgresql import insert
 
-from models.benchmark import Chunk, Conversation, Message, Question, Unit, chunk_spans
+from models.benchmark import Chunk, Conversation, Message, Question, Unit
+from models.census import Sifted, sift
 from models.store.rows import insert_new, values_of
+from models.sweep_file import Filters
 from models.tables import conversations, messages, questions
 
 _PAGE = 1000
@@ -40,26 +42,34 @@ def store(db: Connection, conversation: Conversation) -> tuple[int, dict[str, in
     return id, {row.key: row.id for row in keys}
 
 
-def spans(db: Connection, conversation_id: int, unit: Unit) -> list[range]:
-    sessions = select(messages.c.session).where(messages.c.conversation_id == conversation_id)
-    return list(chunk_spans(db.scalars(sessions.order_by(messages.c.position)), unit))
-
-
-def chunks(db: Connection, conversation_id: int, first: int, page: Sequence[range]) -> list[Chunk]:
-    """The chunks from position `first` on, whose spans are `page`."""
-    start = page[0].start
-    rows = db.execute(
-        select(*messages.c[Message.__slots__])
-        .where(
-            messages.c.conversation_id == conversation_id, messages.c.position.between(start, page[-1][-1])
-        )
-        .order_by(messages.c.position)
-    )
-    said = [Message(*row) for row in rows]
-    return [
-        Chunk(position, tuple(said[span.start - start : span.stop - start]))
-        for position, span in enumerate(page, first)
+def said(db: Connection, conversation_id: int, *, content: bool = True) -> Iterator[Message]:
+    """Every message in order, a page at a time. Without `content`, its text is left empty."""
+    columns = [
+        messages.c[name] if content or name != "content" else literal("") for name in Message.__slots__
     ]
+    query = (
+        select(*columns).where(messages.c.conversation_id == conversation_id).order_by(messages.c.position)
+    )
+    after = -1
+    while rows := db.execute(query.where(messages.c.position > after).limit(_PAGE)).all():
+        yield from (Message(*row) for row in rows)
+        after = rows[-1].position
+
+
+def sifted(db: Connection, conversation_id: int, filters: Filters | None, unit: Unit) -> Sifted:
+    return sift(said(db, conversation_id, content=filters is not None), filters, unit)
+
+
+def chunks(db: Connection, conversation_id: int, first: int, page: Sequence[Sequence[int]]) -> list[Chunk]:
+    """The chunks from position `first` on, whose spans are `page`."""
+    rows = db.execute(
+        select(*messages.c[Message.__slots__]).where(
+            messages.c.conversation_id == conversation_id,
+            messages.c.position.between(page[0][0], page[-1][-1]),
+        )
+    )
+    found = {row.position: Message(*row) for row in rows}
+    return [Chunk(position, tuple(found[each] for each in span)) for position, span in enumerate(page, first)]
 
 
 def questions_by_id(db: Connection, ids: Sequence[int]) -> dict[int, Question]:

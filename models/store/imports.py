@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import astuple, replace
 from typing import Any
 
 from sqlalchemy import ARRAY, BigInteger, Connection, Table, Text, any_, exists, literal, select
@@ -10,7 +10,7 @@ from sqlalchemy import ARRAY, BigInteger, Connection, Table, Text, any_, exists,
 from models import tables
 from models.benchmark import Conversation
 from models.errors import BadInput
-from models.results import Outcome, Run, RunResults
+from models.results import Ingest, Outcome, Run, RunResults
 from models.settings import Stage, digest
 from models.store import conversations, plans, shards, sweeps
 from models.store.outputs import row_of
@@ -72,7 +72,7 @@ def save(db: Connection, name: str, results: RunResults, records: Mapping[str, R
         if key in ingests:
             made += [(tables.extractions, row_of(link["ingest"], None, e)) for e in ingests[key].extractions]
             if scope := records[key].scope:
-                made += _of_scope(link["ingest"], scope)
+                made += _of_scope(link["ingest"], scope, ingests[key])
         for table, row in made:
             rows[table].append(row)
     for table, values in rows.items():
@@ -132,14 +132,15 @@ def _of_question(
         yield tables.scores, row_of(link["judge"], id, outcome.score)
 
 
-def _of_scope(output_id: int, scope: HeldScope) -> Iterator[tuple[Table, dict[str, Any]]]:
+def _of_scope(output_id: int, scope: HeldScope, ingest: Ingest) -> Iterator[tuple[Table, dict[str, Any]]]:
     # A new name, since the scope in the backend still belongs to the database that wrote it.
     name = f"imported-{output_id}"
     yield (
         tables.scopes,
         {"name": name, "output_id": output_id, "round": 0, "state": "complete" if scope.complete else "open"}
         | {"written": scope.written, "intended": scope.written, "write_ms": scope.write_ms}
-        | {"listing_complete": scope.listing_complete},
+        | {"listing_complete": scope.listing_complete, "notes": ingest.notes}
+        | {"census": list(map(astuple, ingest.census))},
     )
     for memory in scope.memories:
         yield tables.memories, values_of(memory, scope=name)

@@ -6,6 +6,7 @@ from typing import Any
 from sqlalchemy import Connection, Row, func, select
 
 from models import tables
+from models.census import Tally
 from models.results import Answer, Ingest, Outcome, Run, RunResults, Verdict
 from models.settings import STAGES
 from models.store import conversations as content
@@ -68,5 +69,6 @@ def _ingest(db: Connection, part: Row[Any]) -> Ingest:
     held = select(memories.c.kind, func.count(memories.c.id.distinct()))
     held = held.where(memories.c.scope == scope.name, memories.c.stored).group_by(memories.c.kind)
     kinds = {kind or "unknown": count for kind, count in db.execute(held)}
+    census = tuple(Tally(*each) for each in scope.census or ())
     complete, notes = scope.state == "complete", tuple(scope.notes or ())
-    return Ingest(part.key, complete, scope.written, scope.write_ms, kinds, extractions, notes)
+    return Ingest(part.key, complete, scope.written, scope.write_ms, kinds, extractions, notes, census)

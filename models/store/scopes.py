@@ -1,12 +1,14 @@
 """The record of what was written to a backend: scopes, the state of their writes, and their memories."""
 
 import secrets
+from collections import Counter
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Row, exists, func, select, text, update
 
+from models.census import STORED, Tally, week_of
 from models.columns import AnyText
 from models.memory import Listing, Memory
 from models.settings import BackendSettings
@@ -76,7 +78,9 @@ def confirm(db: Connection, scope: str, chunks: int, written: Sequence[Memory], 
     db.execute(_CONFIRM, {"scope": scope, "chunks": chunks, "latency_ms": latency_ms})
 
 
-def complete(db: Connection, scope: str, listing: Listing | None, *, exact: bool) -> None:
+def complete(
+    db: Connection, scope: str, listing: Listing | None, census: Sequence[Tally], *, exact: bool
+) -> None:
     """Opens the scope to answers. `exact` says that the confirmed writes are all that it holds."""
     if listing is not None:
         record(db, scope, listing.memories, stored=True)
@@ -88,7 +92,12 @@ def complete(db: Connection, scope: str, listing: Listing | None, *, exact: bool
                 .values(stored=False)
             )
     whole, listed = (listing.complete, len(listing.memories)) if listing else (exact, None)
-    _set(db, scope, state="complete", listing_complete=whole, listed=listed)
+    times = select(func.min(memories.c.time)).where(memories.c.scope == scope, memories.c.stored)
+    stored = Counter(map(week_of, db.scalars(times.group_by(memories.c.id))))
+    tallies = [*census, *(Tally(week, STORED, count) for week, count in stored.items())]
+    _set(
+        db, scope, state="complete", listing_complete=whole, listed=listed, census=list(map(astuple, tallies))
+    )
 
 
 def abandon(db: Connection, scope: str) -> None:

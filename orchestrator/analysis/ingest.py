@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from models.results import RunResults
+from orchestrator.analysis.census import Census, census
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,6 +19,7 @@ class IngestFigures:
     facts_found: int | None
     chunks_without_facts: int | None
     fallbacks: int | None
+    census: Census | None  # Of the complete conversations.
     notes: Mapping[str, int]  # The backend's warnings, each with its number of conversations.
 
 
@@ -37,5 +39,6 @@ def ingest_figures(results: RunResults) -> IngestFigures:
         facts_found=sum(len(found) for found in facts if found) if facts else None,
         chunks_without_facts=facts.count(()) if facts else None,
         fallbacks=facts.count(None) if facts else None,
+        census=census((tally for ingest in ingests for tally in ingest.census), ingested=True),
         notes=dict(Counter(note for ingest in ingests for note in ingest.notes)),
     )

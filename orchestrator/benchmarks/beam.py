@@ -106,4 +106,4 @@ def _not_there(path: Path, tier: str) -> BadInput:
     )
 
 
-BENCHMARK = Benchmark(tuple(PINS), open_tier)
+BENCHMARK = Benchmark(tuple(PINS), lambda section, tier: open_tier(section.path, tier))

@@ -1,17 +1,16 @@
 """The benchmarks that a sweep can name, and the way in to their data."""
 
 from collections.abc import Iterator
+from importlib import import_module
 
 from models.benchmark import Selection
+from models.errors import BadInput
 from models.sweep_file import BenchmarkSection
-from orchestrator.benchmarks import beam, sample
 from orchestrator.benchmarks.selection import choose_conversations, known_name, select
 from orchestrator.benchmarks.source import Benchmark
 
-BENCHMARKS: dict[str, Benchmark] = {
-    "beam": beam.BENCHMARK,
-    "sample": sample.BENCHMARK,
-}
+BENCHMARKS = ("beam", "locomo", "longmemeval", "custom", "sample")  # Modules here, each with a BENCHMARK.
+_OWN_KEYS = {"questions": "custom", "errata": "locomo"}
 
 
 def tiers(section: BenchmarkSection) -> tuple[str, ...]:
@@ -27,11 +26,16 @@ def load(section: BenchmarkSection) -> Iterator[Selection]:
     # Every tier is opened first, so that a mistake in the last does not wait for the others to be read.
     opened = []
     for tier in tiers(section):
-        source = benchmark.open(section.path, tier)
+        source = benchmark.open(section, tier)
         opened.append((tier, source, choose_conversations(section.conversations, source.conversations, tier)))
     for tier, source, keys in opened:
         yield from select(source, keys, section, tier)
 
 
 def _benchmark(section: BenchmarkSection) -> Benchmark:
-    return BENCHMARKS[known_name(section.name, list(BENCHMARKS), "benchmark.name")]
+    name = known_name(section.name, BENCHMARKS, "benchmark.name")
+    for key, owner in _OWN_KEYS.items():
+        if getattr(section, key) and name != owner:
+            raise BadInput(f"benchmark.{key} is for the {owner} benchmark, not {name}. Leave it out.")
+    found: Benchmark = import_module(f"{__package__}.{name}").BENCHMARK
+    return found

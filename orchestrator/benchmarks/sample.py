@@ -53,4 +53,4 @@ def _conversation(record: dict[str, Any], tier: str) -> Conversation:
     return Conversation(tier, record["id"], messages, questions)
 
 
-BENCHMARK = Benchmark(("tiny",), Sample)
+BENCHMARK = Benchmark(("tiny",), lambda section, tier: Sample(section.path, tier))

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Protocol
 
 from models.benchmark import Conversation
+from models.sweep_file import BenchmarkSection
 
 
 class Source(Protocol):
@@ -22,4 +22,4 @@ class Source(Protocol):
 @dataclass(frozen=True, slots=True)
 class Benchmark:
     tiers: tuple[str, ...]  # The smallest first.
-    open: Callable[[Path | None, str], Source]  # Takes the sweep's path, if it has one, and a tier.
+    open: Callable[[BenchmarkSection, str], Source]  # Takes a tier.

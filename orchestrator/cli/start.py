@@ -95,6 +95,6 @@ def plan(file: File, overrides: Overrides = None, json: JsonFlag = False) -> Non
     if json:
         emit(as_json(planned))
     else:
-        print_plan(out, sweep.name, planned)
+        print_plan(out, sweep.name, planned, arms)
     for warning in planned.warnings:
         err.print(f"warning: {warning}", style="yellow")

@@ -11,6 +11,7 @@ from orchestrator.analysis.ingest import ingest_figures
 from orchestrator.analysis.retrieval import retrieval_metrics
 from orchestrator.analysis.summary import by_category, summarise
 from orchestrator.reports import scores, text
+from orchestrator.reports.census import by_week, print_census
 
 
 def print_run(console: Console, results: RunResults) -> None:
@@ -93,6 +94,10 @@ def _ingest(console: Console, results: RunResults) -> None:
             ("fallbacks to raw", text.whole(figures.fallbacks)),
         ]
     console.print(text.pairs([*rows, ("write time", text.duration(figures.write_ms))]))
+    if figures.census:
+        print_census(
+            console, "of the complete conversations", figures.census, weeks=by_week(results.run.settings)
+        )
 
 
 def _costs(console: Console, results: RunResults) -> None:

@@ -1,12 +1,15 @@
 """A plan, for people and programs."""
 
+from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
 from rich.console import Console
 
+from models.settings import RunSettings
 from orchestrator import estimate
 from orchestrator.estimate import Plan, StagePlan
+from orchestrator.reports.census import by_week, print_census
 from orchestrator.reports.text import counted, dollars, heading, span, table
 
 
@@ -20,7 +23,7 @@ def as_json(plan: Plan) -> dict[str, Any]:
     return asdict(total(plan)) | asdict(plan)
 
 
-def print_plan(console: Console, name: str, plan: Plan) -> None:
+def print_plan(console: Console, name: str, plan: Plan, arms: Mapping[str, RunSettings]) -> None:
     heading(
         console, name, f"{counted(plan.conversations, 'conversation')}, {counted(plan.questions, 'question')}"
     )
@@ -37,9 +40,11 @@ def print_plan(console: Console, name: str, plan: Plan) -> None:
         table(["stage", "model calls", "backend calls", "tokens in", "tokens out", "cost", "time"], rows)
     )
     heading(console, "Context", "tokens injected for one question")
-    arms = list(next(iter(plan.context_tokens.values()), ()))
     sizes = [[arm, *(f"{by_arm[arm]:,}" for by_arm in plan.context_tokens.values())] for arm in arms]
     console.print(table(["arm", *plan.context_tokens], sizes))
+    for arm, found in plan.census.items():
+        if (alike := [other for other, each in plan.census.items() if each == found])[0] == arm:
+            print_census(console, ", ".join(alike), found, weeks=by_week(arms[arm]))
     if plan.seconds_per_verdict is not None:
         console.print(f"\nThe local judge took {plan.seconds_per_verdict:.1f} s a verdict on this machine.")
     replies = ", ".join(f"{tokens} tokens for the {role}" for role, tokens in estimate.REPLY_TOKENS.items())

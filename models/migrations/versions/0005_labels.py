@@ -1,4 +1,4 @@
-"""Items that a model labels."""
+"""The census of an ingest, and items that a model labels."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -8,6 +8,7 @@ down_revision = "0004"
 
 
 def upgrade() -> None:
+    op.add_column("scopes", sa.Column("census", sa.JSON()))
     op.add_column("parts", sa.Column("label_id", sa.BigInteger(), sa.ForeignKey("outputs.id")))
     op.create_index("ix_parts_label_id", "parts", ["label_id"])
     op.create_table(
