@@ -1,6 +1,5 @@
 """Reading a sweep file, with overrides, into its schema."""
 
-import codecs
 import difflib
 import os
 import tomllib
@@ -14,8 +13,10 @@ from pydantic_core import ErrorDetails
 from models.errors import BadInput
 from models.settings import LOCAL
 from models.sweep_file import JudgeFile, JudgeSection, Name, SweepFile
+from orchestrator import text_files
 
 Schema = TypeVar("Schema", bound=BaseModel)
+MAX_TEXT = text_files.MB  # A sweep file or a prompt.
 
 
 def read(path: Path, overrides: Sequence[str] = ()) -> SweepFile:
@@ -55,17 +56,8 @@ def _read(schema: type[Schema], path: Path | None, overrides: Sequence[str]) -> 
 
 def read_text(path: Path, what: str) -> str:
     """Text as editors save it: with a byte-order mark, as UTF-16 or Windows-1252, with any line ends."""
-    try:
-        content = path.read_bytes()
-    except OSError as error:
-        raise BadInput(f"Cannot read the {what} {path}: {error.strerror}.") from None
-    wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    for encoding in ("utf-16",) if wide else ("utf-8-sig", "cp1252"):
-        try:
-            return content.decode(encoding).replace("\r\n", "\n").replace("\r", "\n")
-        except UnicodeDecodeError:
-            continue
-    raise BadInput(f"The {what} {path} is not text. Save it as UTF-8.")
+    text = text_files.decode(path, text_files.read_bytes(path, MAX_TEXT, what))
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def anchored(overrides: Sequence[str]) -> list[str]:

@@ -1,6 +1,5 @@
 """Reading data files, so that any fault in one becomes a BadInput that names it."""
 
-import codecs
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -8,6 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from models.errors import BadInput
+from orchestrator import text_files
+from orchestrator.benchmarks.json_stream import JsonStream
+from orchestrator.imports.rows import without_repeats
 
 _MEND = "Restore the file, or set benchmark.path to another copy."
 
@@ -23,7 +25,7 @@ def reading(where: Path | str) -> Iterator[None]:
     except Malformed as error:
         raise BadInput(f"{where}: {error}. {_MEND}") from error
     except RecursionError as error:
-        raise BadInput(f"{where}: the content is nested too deeply. {_MEND}") from error
+        raise text_files.too_deep(where) from error
     except FileNotFoundError as error:
         raise BadInput(f"{where}: the file is missing. {_MEND}") from error
     except OSError as error:
@@ -34,25 +36,34 @@ def reading(where: Path | str) -> Iterator[None]:
 
 def read_json(path: Path) -> object:
     with reading(path):
-        try:
-            return json.loads(path.read_bytes())
-        except ValueError as error:
-            raise Malformed(f"cut off, or not JSON ({error})") from error
+        text_files.check_size(path, path.stat().st_size, text_files.MAX_HELD)
+        stream = JsonStream(path, json.JSONDecoder())
+        _, value = stream.value()
+        if stream.peek():
+            raise stream.refuse("more follows the first value")
+        return value
 
 
 def json_items(path: Path) -> Iterator[object]:
     """The items of a file that holds one JSON list, one at a time."""
-    import ijson
+    with reading(path):
+        stream = JsonStream(path, json.JSONDecoder())
+        if not stream.take("["):
+            raise Malformed("not a JSON list")
+        yield from (item for _, item in stream.items())
+        if stream.peek():
+            raise stream.refuse("more follows the list")
 
-    with reading(path), path.open("rb") as file:
-        head = file.read(4096)
-        if not head.removeprefix(codecs.BOM_UTF8).lstrip().startswith(b"["):
-            raise Malformed("not a JSON list in UTF-8")
-        file.seek(head.index(b"["))
-        try:
-            yield from ijson.items(file, "item", use_float=True)
-        except (ijson.JSONError, ValueError) as error:
-            raise Malformed(f"cut off, or not JSON ({_first_line(error)})") from error
+
+def json_records(path: Path) -> Iterator[tuple[int, object]]:
+    """A user's records with their lines, from JSON Lines or a list. A decimal stays the text that it was."""
+    try:
+        stream = JsonStream(path, json.JSONDecoder(object_pairs_hook=without_repeats, parse_float=str))
+        while stream.peek():
+            yield from stream.items() if stream.take("[") else [stream.value()]
+            stream.take(",")
+    except OSError as error:
+        raise BadInput(f"Cannot read {path}: {error.strerror}. Name a JSON Lines or JSON file.") from None
 
 
 def parquet_rows(path: Path, columns: Sequence[str]) -> Iterator[dict[str, Any]]:

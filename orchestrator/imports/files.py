@@ -1,12 +1,11 @@
 """Reading a file of results, whose format is told by its content. No database is needed."""
 
-import gzip
 import json
-import zlib
 from pathlib import Path
 from typing import Any
 
 from models.errors import BadInput
+from orchestrator import text_files
 from orchestrator.imports import bundle, mem0, rows, table
 from orchestrator.imports.runs import Contents
 
@@ -24,12 +23,12 @@ def read(path: Path) -> Contents:
 
 def parse(path: Path, header: rows.Header) -> list[rows.Row] | dict[str, Any]:
     """The rows of any table, or the one JSON object that the file holds, which may be a lone row."""
-    data = _bytes(path)
+    data = text_files.read_bytes(path)
     if data.startswith(b"PAR1"):
         return rows.of_records(path, enumerate(_parquet(path, data), 1))
     if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise BadInput(f"{path}: this is a workbook or an archive. Save the table as CSV.")
-    text = rows.unfenced(rows.decode(path, data))
+    text = rows.unfenced(text_files.decode(path, data))
     start = text.lstrip()
     if not start:
         raise BadInput(f"{path}: the file is empty.")
@@ -44,17 +43,6 @@ def parse(path: Path, header: rows.Header) -> list[rows.Row] | dict[str, Any]:
     except (ValueError, RecursionError) as error:
         raise BadInput(f"{path}: cannot be read as JSON ({error}).") from None
     return document if isinstance(document, dict) else rows.of_records(path, enumerate(document, 1))
-
-
-def _bytes(path: Path) -> bytes:
-    try:
-        data = path.read_bytes()
-    except OSError as error:
-        raise BadInput(f"Cannot read {path}: {error.strerror}.") from None
-    try:
-        return gzip.decompress(data) if data.startswith(b"\x1f\x8b") else data
-    except (OSError, EOFError, zlib.error) as error:
-        raise BadInput(f"{path}: cut off or damaged ({error}). Copy the file again.") from None
 
 
 def _parquet(path: Path, data: bytes) -> list[object]:

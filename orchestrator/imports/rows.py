@@ -1,6 +1,5 @@
 """The rows of a table, as people and spreadsheets save it."""
 
-import codecs
 import csv
 import io
 import json
@@ -13,12 +12,6 @@ from typing import Any
 
 from models.errors import BadInput
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 _DELIMITERS = ",;\t|"
 _HEADER_WITHIN = 30  # Rows.
 _LONGEST_CELL = 1 << 28
@@ -42,18 +35,6 @@ class Row:
         return BadInput(f"{self.where}: {cause}")
 
 
-def decode(path: Path, data: bytes) -> str:
-    encodings = [name for mark, name in _MARKS if data.startswith(mark)][:1]
-    if not encodings and b"\0" in data[:2]:
-        encodings = ["utf-16-be" if data[0] == 0 else "utf-16-le"]
-    for encoding in encodings or ["utf-8", "cp1252"]:
-        try:
-            return data.decode(encoding).lstrip("\ufeff").removesuffix("\x1a")
-        except UnicodeDecodeError:
-            continue
-    raise BadInput(f"{path}: this is not text in UTF-8, UTF-16 or Windows-1252. Save it as CSV in UTF-8.")
-
-
 def unfenced(text: str) -> str:
     """Without the Markdown fence of a table copied from a chat. Its lines keep their numbers."""
     fenced = re.fullmatch(r"(\s*)```[^\r\n]*+(.*[\r\n])```\s*", text, re.DOTALL)
@@ -66,8 +47,12 @@ def of_records(path: Path, records: Iterable[tuple[int, object]], unit: str = "r
         where = f"{path}, {unit} {number}"
         if not isinstance(record, dict):
             raise BadInput(f'{where}: a row is an object, such as {{"column": "value"}}.')
-        rows.append(_row(where, _columns(where, list(record)), list(record.values())))
+        rows.append(of_record(where, record))
     return [row for row in rows if row.cells]
+
+
+def of_record(where: str, record: Mapping[str, Any]) -> Row:
+    return _row(where, _columns(where, list(record)), list(record.values()))
 
 
 def of_json_lines(path: Path, text: str) -> list[Row]:
@@ -104,7 +89,7 @@ def of_csv(path: Path, text: str, header: Header) -> list[Row]:
                     f"{where}: it has {len(cells)} cells, and the header {len(columns)}. "
                     f"Put quotes around a value that holds {delimiter!r}."
                 )
-            if [_column(cell) for cell in cells] != columns:
+            if [column(cell) for cell in cells] != columns:
                 rows.append(_row(where, columns, cells, is_csv=True))
     except csv.Error as error:
         raise BadInput(f"{path}, line {number}: {error}. Look for a quote that is not closed.") from None
@@ -115,7 +100,7 @@ def _find(path: Path, lines: Sequence[str], header: Header) -> tuple[int, str, l
     for number, line in enumerate(lines[:_HEADER_WITHIN]):
         for delimiter in _DELIMITERS:
             cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-            names = set(map(_column, cells))
+            names = set(map(column, cells))
             if all(names.intersection(choices) for choices in header.needs):
                 return number, delimiter, cells
     if any(line.lstrip().startswith("{") for line in lines[:_HEADER_WITHIN]):
@@ -123,12 +108,12 @@ def _find(path: Path, lines: Sequence[str], header: Header) -> tuple[int, str, l
     raise BadInput(f"{path}: {header.missing}")
 
 
-def _column(name: str) -> str:
+def column(name: str) -> str:
     return re.sub(r"[\s-]+", "_", name.strip().casefold())
 
 
 def _columns(where: str, names: Sequence[str]) -> list[str]:
-    columns = list(map(_column, names))
+    columns = list(map(column, names))
     if twice := [name for name, count in Counter(columns).items() if name and count > 1]:
         raise BadInput(f"{where}: the column {twice[0]!r} stands twice. Rename or remove one.")
     return columns
@@ -136,8 +121,8 @@ def _columns(where: str, names: Sequence[str]) -> list[str]:
 
 def _row(where: str, columns: Sequence[str], values: Sequence[Any], is_csv: bool = False) -> Row:
     cells = {
-        column: value
-        for column, value in zip(columns, values, strict=False)
-        if column and value is not None and not (isinstance(value, str) and not value.strip())
+        name: value
+        for name, value in zip(columns, values, strict=False)
+        if name and value is not None and not (isinstance(value, str) and not value.strip())
     }
     return Row(where, cells, is_csv)

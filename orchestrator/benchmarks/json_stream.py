@@ -1,0 +1,89 @@
+"""JSON values from a stream of text, one at a time and each with its line.
+
+Built on the standard decoder: ijson gives no line numbers, and turns half of a surrogate pair into "?".
+"""
+
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from models.errors import BadInput
+from orchestrator import text_files
+
+_SPACE = re.compile(r"[\s\ufeff]*")  # Files that were joined may each have brought a byte-order mark.
+_LONGEST_TOKEN = 16  # An error this near the end of what has been read may only mean that more is to come.
+
+
+class JsonStream:
+    def __init__(self, path: Path, decoder: json.JSONDecoder) -> None:
+        self._path, self._decoder = path, decoder
+        self._pieces = text_files.decoded(path, text_files.blocks(path, text_files.MAX_STREAMED))
+        self._text, self._at, self._longest = "", 0, 0
+        self.line = 1
+
+    def peek(self) -> str:
+        """The next character that is not a space, or nothing at the end."""
+        while True:
+            space = _SPACE.match(self._text, self._at)
+            self._advance(space.end() if space else self._at)
+            if self._at < len(self._text) or not self._hold(1):
+                return self._text[self._at : self._at + 1]
+
+    def take(self, mark: str) -> bool:
+        if found := self.peek() == mark:
+            self._advance(self._at + 1)
+        return found
+
+    def items(self) -> Iterator[tuple[int, object]]:
+        """Those of a list whose opening bracket has been taken."""
+        while not self.take("]"):
+            yield self.value()
+            if not self.take(",") and self.peek() != "]":
+                raise self.refuse("a comma or a closing bracket is missing")
+
+    def value(self) -> tuple[int, object]:
+        self.peek()
+        line, where = self.line, f"{self._path}, line {self.line}"
+        self._hold(self._longest + self._longest // 4)  # So that few records are parsed twice.
+        while True:
+            try:
+                value, end = self._decoder.raw_decode(self._text, self._at)
+                break
+            except json.JSONDecodeError as error:
+                held = len(self._text) - self._at
+                if error.msg.startswith("Unterminated") or len(self._text) - error.pos < _LONGEST_TOKEN:
+                    text_files.check_size(where, held, text_files.MAX_HELD)
+                    if self._hold(min(2 * held + 1, text_files.MAX_HELD + 1)):
+                        continue
+                self._advance(error.pos)
+                start = f", in the record that starts on line {line}" if self.line > line else ""
+                raise self.refuse(error.msg.removesuffix(" at") + start) from None
+            except RecursionError:
+                raise text_files.too_deep(where) from None
+            except ValueError as error:
+                raise BadInput(f"{where}: {error}. Mend that record.") from None
+        text_files.check_size(where, end - self._at, text_files.MAX_HELD)
+        text_files.check_depth(where, value)
+        self._longest = max(self._longest, end - self._at)
+        self._advance(end)
+        return line, value
+
+    def refuse(self, cause: str) -> BadInput:
+        return BadInput(
+            f"{self._path}: cut off, or not JSON, at line {self.line} ({cause}). Mend it, or copy it again."
+        )
+
+    def _advance(self, to: int) -> None:
+        self.line += self._text.count("\n", self._at, to)
+        self._at = to
+
+    def _hold(self, wanted: int) -> bool:
+        """Reads on until so many characters lie ahead. False if none were added."""
+        more, held = [], len(self._text) - self._at
+        while held < wanted and (piece := next(self._pieces, None)) is not None:
+            more.append(piece)
+            held += len(piece)
+        if more:
+            self._text, self._at = "".join([self._text[self._at :], *more]), 0
+        return bool(more)
