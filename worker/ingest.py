@@ -69,6 +69,7 @@ async def _fill(job: Job, gateway: Gateway, scope: Scope) -> None:
             if job.done % traits.chunks_per_write == 0 or job.done == job.work.total:
                 await writer.write(drafts, job.done)
                 drafts = []
+    await writer.flush()
     await persist(lambda: backend.settle(scope.name))  # A long wait: it holds no permit, and can be stopped.
     listing = await gateway.call(lambda: backend.listing(scope.name)) if traits.outside else None
     if backend.notes:

@@ -58,17 +58,23 @@ class Job:
     async def under(self, permit: Permit | None, call: Callable[[Any], Coroutine[Any, Any, R]]) -> R:
         """Makes a call that outlives the stage if that is stopped, and then releases its permit."""
 
+        task = self.see_out(call(permit), permit)
+        await asyncio.wait([task])  # Unlike awaiting the task, this does not pass a cancellation on.
+        return task.result()
+
+    def see_out(self, work: Coroutine[Any, Any, R], permit: Permit | None = None) -> asyncio.Task[R]:
+        """Starts work that the shard waits for before it ends."""
+
         def ended(task: asyncio.Task[R]) -> None:
             self.in_flight.discard(task)
             fault = asyncio.CancelledError() if task.cancelled() else task.exception()
             if permit:
                 permit.lane.release(permit, fault)
 
-        task = asyncio.create_task(call(permit))
+        task = asyncio.create_task(work)
         self.in_flight.add(task)
         task.add_done_callback(ended)
-        await asyncio.wait([task])  # Unlike awaiting the task, this does not pass a cancellation on.
-        return task.result()
+        return task
 
 
 async def together(calls: Iterable[Awaitable[R]]) -> list[R]:

@@ -23,6 +23,7 @@ from models.store.dispatch import Pool
 from worker import app as celery_app
 from worker.database import Database, bound_transactions
 from worker.job import Job
+from worker.llm.client import load_sdk
 from worker.reconciler import Reconciler
 from worker.runtime import STAGES, Runtime, ShardFailed, progress
 from worker.services import Services
@@ -65,6 +66,9 @@ def serve(engine: Engine, redis_url: str, pools: Sequence[Pool], slots: int, lea
     reconciling: list[Future[None]] = []
     signals.setup_logging.connect(lambda **_: None, weak=False)
     signals.worker_ready.connect(lambda **_: reconciling.append(on_loop(reconciler.run())), weak=False)
+    signals.worker_ready.connect(
+        lambda **_: threading.Thread(target=_warm_up, daemon=True).start(), weak=False
+    )
     signals.worker_shutting_down.connect(lambda **_: on_loop(runtime.close()), weak=False)
     worker = app.Worker(
         hostname=name,
@@ -83,6 +87,11 @@ def serve(engine: Engine, redis_url: str, pools: Sequence[Pool], slots: int, lea
     with contextlib.suppress(TimeoutError):
         on_loop(services.database.run(dispatch.retire, name)).result(timeout=2)
     on_loop(services.close()).result()
+
+
+def _warm_up() -> None:
+    load_sdk()
+    gc.freeze()
 
 
 def _show(task: Task, text: str) -> None:

@@ -56,7 +56,8 @@ class Runtime:
         try:
             await asyncio.wait([job.task])
             job.stopping = True
-            await asyncio.gather(*job.in_flight, return_exceptions=True)
+            while job.in_flight:  # A write that ends now starts the record of itself.
+                await asyncio.wait(job.in_flight)
             fault = Paused() if job.task.cancelled() else job.task.exception()
             summary, cause = await self._services.database.run(self._conclude, job, fault)
         finally:

@@ -1,9 +1,11 @@
 """The commands that put a sweep to work."""
 
 import signal
+import threading
 import time
 from collections.abc import Callable, Sequence
 from datetime import datetime
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -31,6 +33,7 @@ Workers = Annotated[
 ]
 DEFAULT_SLOTS = 48
 _LEDGER_EVERY = 2
+_QUIET_AFTER = 8  # Seconds, by when the workers have started.
 
 
 def run(
@@ -74,7 +77,13 @@ def submit(file: File, overrides: Overrides = None, keys_on_workers: KeysOnWorke
 
 def work_on(crew: Crew, workers: int | None, slots: int, json: bool) -> None:
     """Sees a submitted sweep through, reports, and exits with its status."""
-    ending = see_through(crew, workers, slots)
+    ahead = threading.Timer(_QUIET_AFTER, _load_report)
+    ahead.start()
+    try:
+        ending = see_through(crew, workers, slots)
+    finally:
+        ahead.cancel()
+        ahead.join()
     _report(crew.sweep, json)
     say("")
     if code := conclude(*ending):
@@ -164,6 +173,12 @@ def _submit(file: Path, overrides: Sequence[str], *, shared: bool, check_keys: b
     if submission.new_shards:
         say(f"Queued {counted(submission.new_shards, 'shard')} of {submission.sweep.name}.")
     return submission
+
+
+def _load_report() -> None:
+    """While the workers are busy, so that the report follows the last verdict at once."""
+    for module in ("models.store.results", "orchestrator.reports.report", "scipy.special"):
+        import_module(module)
 
 
 def _report(name: str, json: bool) -> None:

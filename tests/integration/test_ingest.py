@@ -72,6 +72,7 @@ def test_an_empty_list_of_facts_is_no_failure(memsweep, provider):
     ingest = report["ingest"]
     assert (ingest["chunks_without_facts"], ingest["fallbacks"], ingest["memories"]) == (CHUNKS, 0, {})
     assert (report["scored"], provider.count()) == (report["planned"], CHUNKS)
+    assert any("Nothing was stored" in note for note in ingest["notes"])
 
 
 def test_hybrid_stores_both_kinds_and_max_share_caps_one(memsweep, provider):

@@ -6,10 +6,10 @@ import re
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from importlib import import_module
 from typing import Any, Literal
 
 import httpx2
-import openai
 
 from models.results import Usage
 from models.settings import Model
@@ -73,6 +73,8 @@ class Endpoint:
     deterministic = False
 
     def __init__(self, http: httpx2.AsyncClient, base_url: str, key: str | None) -> None:
+        import openai
+
         self.key = key
         self.dialect = Dialect()
         self.tokens_per_char = 0.25
@@ -142,6 +144,8 @@ class Endpoint:
         result: Literal["choices", "data"],
     ) -> tuple[dict[str, Any], float]:
         """The reply, redacted, and its latency. `result` is the field that an error lacks."""
+        import openai
+
         started = time.perf_counter()
         try:
             async with asyncio.timeout(timeout):
@@ -226,7 +230,14 @@ def size(request: Request) -> int:
     return sum(len(message["content"]) for message in request.messages)
 
 
+def load_sdk() -> None:
+    """It takes as long as all else that a worker imports, so a worker starts on its shards without it."""
+    import_module("openai")
+
+
 def http_client() -> httpx2.AsyncClient:
+    import openai
+
     # The limiter bounds calls in flight; a bound here would count waiting as the model's latency.
     return openai.DefaultAioHttpClient(limits=httpx2.Limits(max_connections=None, keepalive_expiry=4))
 

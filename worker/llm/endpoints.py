@@ -5,12 +5,14 @@ from collections import defaultdict
 from collections.abc import Hashable
 from urllib.parse import urlsplit
 
+import httpx2
+
 from models.errors import BadInput
 from models.results import Fingerprint
 from models.settings import Embedder, Model, digest
 from worker.faults import Blocked, api_key
 from worker.llm import served
-from worker.llm.client import Endpoint, http_client
+from worker.llm.client import Endpoint, http_client, load_sdk
 from worker.llm.local.embedder import LocalEmbedder
 from worker.llm.local.endpoint import LocalEndpoint
 
@@ -19,7 +21,7 @@ _HOSTED = ("api.openai.com", "openrouter.ai")
 
 class Endpoints:
     def __init__(self) -> None:
-        self._http = http_client()
+        self._http: httpx2.AsyncClient | None = None
         self._known: dict[Hashable, Endpoint] = {}
         self._embedders: dict[str, LocalEmbedder] = {}
         self._locks: dict[Hashable, asyncio.Lock] = defaultdict(asyncio.Lock)
@@ -52,6 +54,8 @@ class Endpoints:
             return self._embedders[name]
 
     async def _make(self, who: str, model: Model, key: str | None) -> Endpoint:
+        await asyncio.to_thread(load_sdk)
+        self._http = self._http or http_client()
         if model.base_url is None:
             try:
                 return await asyncio.to_thread(LocalEndpoint, self._http, model)
@@ -78,7 +82,8 @@ class Endpoints:
         self.stop_local()
         for embedder in self._embedders.values():
             embedder.close()
-        await self._http.aclose()
+        if self._http:
+            await self._http.aclose()
 
 
 def _blocked(who: str, error: BadInput) -> Blocked:

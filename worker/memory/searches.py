@@ -6,7 +6,7 @@ from dataclasses import replace
 from models.benchmark import Question
 from models.memory import Hit, Memory
 from models.results import Answer, Retrieval
-from models.store import scopes
+from models.store import outputs, scopes
 from models.store.scopes import Scope
 from worker.faults import Failure
 from worker.job import Job, together
@@ -76,6 +76,12 @@ async def search_all(
 
 async def _flag_empty(job: Job, scope: Scope, notes: set[str], *, stored: bool) -> None:
     what = "every search of a conversation came back empty" if stored else "a conversation stored nothing"
+    extracted = (await job.read(outputs.extractions, job.work.ingest_id)).values()
+    no_facts = job.settings.ingest.strategy == "facts" and all(each.facts == () for each in extracted)
+    # That is the arm's own result. Leaving its questions out would flatter the arm.
+    if no_facts or not scope.written:
+        notes.add("Nothing was stored, as the filters or the extractor kept nothing.")
+        return
     if job.settings.answer.allow_empty:
         notes.add(f"{what.capitalize()}.")
         return

@@ -3,6 +3,8 @@
 import asyncio
 from collections.abc import Sequence
 
+from sqlalchemy import Connection
+
 from models.memory import Draft, Memory
 from models.store import scopes
 from models.store.scopes import Scope
@@ -11,6 +13,8 @@ from worker.job import Job
 from worker.memory.gateway import Gateway, timed
 
 _LOOKS = 3
+_LINGER = 0.05  # Seconds that a confirmation waits to share a transaction with the next write's intent.
+Confirmation = tuple[int, Sequence[Memory], float]
 
 
 class Unconfirmed(Exception):
@@ -22,6 +26,8 @@ class Writer:
         self._job, self._gateway, self._scope = job, gateway, scope.name
         self._backend = gateway.backend
         self._doubt: Transient | None = None
+        self._pending: Confirmation | None = None
+        self._turn = asyncio.Lock()
         if scope.intended > scope.written:
             self._doubt = Transient("its worker stopped during a write", "unknown")
 
@@ -30,7 +36,20 @@ class Writer:
         if drafts:
             await self._gateway.call(lambda: self._attempt(drafts, chunks))
         else:
+            await self.flush()
             await self._job.write(scopes.confirm, self._scope, chunks, [], 0)
+
+    async def flush(self, intent: int | None = None) -> None:
+        """Records the last write, and the next one's intent with it."""
+        async with self._turn:
+            if self._pending or intent is not None:
+                await self._job.write(_record, self._scope, self._pending, intent)
+                self._pending = None
+
+    async def _linger(self, pending: Confirmation) -> None:
+        await asyncio.sleep(_LINGER)
+        if self._pending is pending:
+            await self.flush()
 
     async def _attempt(self, drafts: Sequence[Draft], chunks: int) -> None:
         job, scope, careful = self._job, self._scope, not self._backend.traits.safe_retries
@@ -38,8 +57,7 @@ class Writer:
             self._doubt = None
             return await job.write(scopes.confirm, scope, chunks, found, 0)
         self._doubt = None
-        if careful:
-            await job.write(scopes.intend, scope, chunks)
+        await self.flush(chunks if careful else None)
         try:
             written, latency_ms = await timed(self._backend.add(scope, drafts))
         except Fault as fault:
@@ -48,7 +66,9 @@ class Writer:
             elif careful:
                 await job.write(scopes.withdraw, scope)
             raise
-        return await job.write(scopes.confirm, scope, chunks, written, latency_ms)
+        self._pending = (chunks, written, latency_ms)
+        job.see_out(self._linger(self._pending))
+        return None
 
     async def _find(self, drafts: Sequence[Draft], doubt: Transient) -> list[Memory]:
         """The memories of the write in doubt. None at all only if it has ended and left no trace."""
@@ -71,6 +91,13 @@ class Writer:
             earlier = found
             await asyncio.sleep(0.5)
         raise Unconfirmed(str(doubt))
+
+
+def _record(db: Connection, scope: str, confirmation: Confirmation | None, intent: int | None) -> None:
+    if confirmation:
+        scopes.confirm(db, scope, *confirmation)
+    if intent is not None:
+        scopes.intend(db, scope, intent)
 
 
 def _traced(memory: Memory, drafts: Sequence[Draft]) -> Memory:
