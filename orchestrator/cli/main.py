@@ -7,7 +7,20 @@ from typing import Any
 import typer
 
 from models.errors import BadInput
-from orchestrator.cli import backend, compare, gate, judge, operate, read, remove, run, show, start, transfer
+from orchestrator.cli import (
+    backend,
+    compare,
+    gate,
+    judge,
+    operate,
+    read,
+    remove,
+    run,
+    show,
+    start,
+    study,
+    transfer,
+)
 from orchestrator.cli.output import say
 
 app = typer.Typer(
@@ -28,6 +41,7 @@ COMMANDS: dict[str, list[Callable[..., Any]]] = {
         operate.resume,
         operate.cancel,
         remove.cleanup,
+        remove.delete,
         operate.down,
     ],
     "Read": [read.report, show.show, compare.compare, gate.gate, transfer.export, transfer.import_],
@@ -39,6 +53,7 @@ for panel, commands in COMMANDS.items():
 app.add_typer(gate.baseline, name="baseline", rich_help_panel="Read")
 app.add_typer(judge.app, name="judge", rich_help_panel="More")
 app.add_typer(backend.app, name="backend", rich_help_panel="More")
+app.add_typer(study.app, name="study", rich_help_panel="More")
 
 
 def main() -> None:
