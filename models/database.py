@@ -42,6 +42,19 @@ def connect(url: str, *, connections: int = 2, role: str = "command") -> Engine:
     return engine
 
 
+def require_schema(db: Connection) -> None:
+    """For a process that runs on while a newer one migrates the database."""
+    if (found := db.scalar(text("SELECT version_num FROM alembic_version"))) != SCHEMA:
+        raise _too_old(found)
+
+
+def _too_old(found: str) -> BadInput:
+    return BadInput(
+        f"The database's schema is {found}, and this memsweep knows schemas up to {SCHEMA}. "
+        "Upgrade memsweep on this machine."
+    )
+
+
 def _address(url: str) -> URL:
     try:
         address = make_url(url)
@@ -68,9 +81,6 @@ def _migrate(db: Connection) -> None:
     config.set_main_option("script_location", str(Path(__file__).with_name("migrations")).replace("%", "%%"))
     known = {script.revision for script in ScriptDirectory.from_config(config).walk_revisions()}
     if (found := _revision(db)) is not None and found not in known:
-        raise BadInput(
-            f"The database's schema is {found}, and this memsweep knows schemas up to {SCHEMA}. "
-            "Upgrade memsweep on this machine."
-        )
+        raise _too_old(found)
     db.execute(text("SELECT pg_advisory_xact_lock(:lock)"), {"lock": _MIGRATION_LOCK})
     command.upgrade(config, "head")

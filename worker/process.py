@@ -6,6 +6,7 @@ import gc
 import logging
 import os
 import secrets
+import signal
 import socket
 import threading
 from collections.abc import Coroutine, Sequence
@@ -18,9 +19,11 @@ from celery import Task, signals
 from redis.asyncio import Redis
 from sqlalchemy import Engine
 
+from models.errors import BadInput
 from models.store import dispatch
 from models.store.dispatch import Pool
 from worker import app as celery_app
+from worker import logs
 from worker.database import Database, bound_transactions
 from worker.job import Job
 from worker.llm.client import load_sdk
@@ -29,15 +32,19 @@ from worker.runtime import STAGES, Runtime, ShardFailed, progress
 from worker.services import Services
 
 R = TypeVar("R")
+log = logging.getLogger(__name__)
 # The reconciler has threads of its own, so that no amount of work can make a lease run out.
 _WORK_THREADS, _RECONCILER_THREADS = 4, 2
 CONNECTIONS = _WORK_THREADS + _RECONCILER_THREADS
 
 
-def serve(engine: Engine, redis_url: str, pools: Sequence[Pool], slots: int, lease: timedelta) -> None:
-    """Works until SIGTERM or SIGINT, then hands its shards back."""
-    _set_up_logging()
+def serve(
+    engine: Engine, redis_url: str, pools: Sequence[Pool], slots: int, lease: timedelta, json_logs: bool
+) -> None:
+    """Works until SIGTERM, SIGINT or a newer schema, then hands its shards back."""
     name = f"{os.getpid()}-{secrets.token_hex(2)}@{socket.gethostname()}"
+    logs.set_up(name, as_json=json_logs)
+    log.info("Working on %s. Ctrl-C hands the shards back.", ", ".join(pool.queue for pool in pools))
     bound_transactions(engine, lease.total_seconds() / 2)
     app, loop = celery_app.create(redis_url), uvloop.new_event_loop()
     threading.Thread(target=loop.run_forever, name="loop", daemon=True).start()
@@ -64,8 +71,17 @@ def serve(engine: Engine, redis_url: str, pools: Sequence[Pool], slots: int, lea
     for stage in STAGES:
         app.task(name=stage, bind=True, throws=(ShardFailed,))(work_on)
     reconciling: list[Future[None]] = []
+    refusals: list[BadInput] = []
+
+    async def reconcile() -> None:
+        try:
+            await reconciler.run()
+        except BadInput as refusal:
+            refusals.append(refusal)
+            os.kill(os.getpid(), signal.SIGTERM)
+
     signals.setup_logging.connect(lambda **_: None, weak=False)
-    signals.worker_ready.connect(lambda **_: reconciling.append(on_loop(reconciler.run())), weak=False)
+    signals.worker_ready.connect(lambda **_: reconciling.append(on_loop(reconcile())), weak=False)
     signals.worker_ready.connect(
         lambda **_: threading.Thread(target=_warm_up, daemon=True).start(), weak=False
     )
@@ -87,6 +103,8 @@ def serve(engine: Engine, redis_url: str, pools: Sequence[Pool], slots: int, lea
     with contextlib.suppress(TimeoutError):
         on_loop(services.database.run(dispatch.retire, name)).result(timeout=2)
     on_loop(services.close()).result()
+    if refusals:
+        raise refusals[0]
 
 
 def _warm_up() -> None:
@@ -98,11 +116,3 @@ def _show(task: Task, text: str) -> None:
     # The name and label go along for a Flower that started after the task did.
     with contextlib.suppress(Exception):  # Progress is not worth failing for while Redis is away.
         task.send_event("task-progress", retry=False, result=text, name=task.name, args=task.request.argsrepr)
-
-
-def _set_up_logging() -> None:
-    os.environ.setdefault("C_FORCE_ROOT", "1")  # Celery's fear of root is of pickle, which is not accepted.
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.WARNING, force=True)
-    logging.getLogger("worker").setLevel(logging.INFO)
-    logging.captureWarnings(True)
-    logging.getLogger("py.warnings").addFilter(lambda record: "superuser" not in record.getMessage())

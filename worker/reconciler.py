@@ -11,9 +11,12 @@ from kombu.exceptions import OperationalError
 from redis import RedisError
 from redis.asyncio import Redis
 
+from models.database import require_schema
+from models.errors import BadInput
 from models.store import dispatch, shards
 from models.store.dispatch import Pool, Ticket
 from worker.database import Database
+from worker.job import together
 from worker.runtime import Runtime
 
 _BEAT = 1.0
@@ -37,14 +40,14 @@ class Reconciler:
         self._lapse: asyncio.TimerHandle | None = None
 
     async def run(self) -> None:
+        """Ends only with BadInput, when the database has been migrated past this version."""
         await self._beat()
-        await asyncio.gather(
-            _forever(self._beat, lambda: asyncio.sleep(_BEAT)), _forever(self._send, self._rest)
-        )
+        await together([_forever(self._beat, lambda: asyncio.sleep(_BEAT)), _forever(self._send, self._rest)])
 
     async def _beat(self) -> None:
         runtime, loop = self._runtime, asyncio.get_running_loop()
         safe_until = loop.time() + runtime.lease.total_seconds()
+        await self._run(require_schema)
         if jobs := dict(runtime.jobs):
             standing = await self._run(
                 shards.renew, {lease: job.done for lease, job in jobs.items()}, runtime.lease
@@ -107,6 +110,8 @@ async def _forever(step: Callable[[], Awaitable[None]], rest: Callable[[], Await
             await step()
         except (RedisError, OperationalError, OSError) as error:
             log.warning("Waiting for Redis: %s", error)
+        except BadInput:
+            raise
         except Exception:
             log.exception("The reconciler will try again")
         await rest()

@@ -8,9 +8,12 @@ from typing import Any
 
 from sqlalchemy import Connection
 
+from models.database import require_schema
+from models.errors import BadInput
 from models.settings import UNITS
-from models.store import dispatch, outputs, shards, sweeps
+from models.store import outputs, shards, sweeps
 from models.store.shards import Lease, LeaseLost
+from worker import logs
 from worker.answer import answer
 from worker.cleanup import cleanup
 from worker.faults import Blocked, Failure, Outage
@@ -48,6 +51,7 @@ class Runtime:
         work = None if self.closing else await self._services.database.run(self._claim, shard_id)
         if work is None:
             return "nothing to do: the shard is not ready"
+        logs.place.set({"run": work.run.name, "conversation": work.conversation, "stage": work.stage})
         job = self.jobs[work.lease] = Job(self._services, work)
         started(job)
         job.task = asyncio.create_task(STAGES[work.stage](job))
@@ -63,8 +67,7 @@ class Runtime:
         finally:
             del self.jobs[work.lease]
             self.slot_freed.set()
-        title = dispatch.label(work.run.name, work.conversation, work.stage)
-        log.log(logging.ERROR if cause else logging.INFO, "%s: %s", title, cause or summary)
+        log.log(logging.ERROR if cause else logging.INFO, "%s", cause or summary)
         if cause:
             raise ShardFailed(cause)
         return summary
@@ -83,6 +86,10 @@ class Runtime:
             await dismiss(in_flight)
 
     def _claim(self, db: Connection, shard_id: int) -> outputs.Assignment | None:
+        try:
+            require_schema(db)
+        except BadInput:
+            return None  # The reconciler says why, and ends the process.
         lease = shards.claim(db, shard_id, self.name, self.lease)
         return None if lease is None else outputs.assignment(db, lease)
 

@@ -62,5 +62,6 @@ class Services:
         return self._prompts.setdefault(sweep_id, Allowance(_PROMPT_TOKENS_IN_HAND))
 
     async def close(self) -> None:
+        await self.limiter.close()
         await self.http.close()
         await self.endpoints.close()

@@ -32,7 +32,8 @@ def store(db: Connection, conversation: Conversation) -> tuple[int, dict[str, in
     new = insert(conversations).values(digest=digest, tier=conversation.tier, key=conversation.key)
     id = db.scalar(new.on_conflict_do_nothing().returning(conversations.c.id))
     if id is None:
-        id = db.execute(select(conversations.c.id).where(conversations.c.digest == digest)).scalar_one()
+        found = select(conversations.c.id).where(conversations.c.digest == digest)
+        id = db.execute(found.with_for_update(read=True, key_share=True)).scalar_one()
     else:
         for start in range(0, len(conversation.messages), _PAGE):
             page = conversation.messages[start : start + _PAGE]

@@ -27,6 +27,9 @@ def worker(
             min=2, envvar="MEMSWEEP_LEASE_SECONDS", help="Seconds of silence until its shards are freed."
         ),
     ] = 15,
+    json_logs: Annotated[
+        bool, typer.Option("--json-logs", envvar="MEMSWEEP_JSON_LOGS", help="Log JSON Lines, not key=value.")
+    ] = False,
     sweep: Annotated[int | None, typer.Option(hidden=True)] = None,
     attached: Attached = False,
 ) -> None:
@@ -44,8 +47,7 @@ def worker(
     if unknown := [name for name in names if name not in QUEUES]:
         raise BadInput(f"There is no queue {unknown[0]!r}. Choose from {', '.join(QUEUES)}.")
     engine, broker = connect(stack.urls().database, connections=CONNECTIONS, role="worker"), stack.broker()
-    say(f"Working on {', '.join(names)}. Ctrl-C hands the shards back.")
-    serve(engine, broker, [Pool(name, sweep) for name in names], slots, timedelta(seconds=lease))
+    serve(engine, broker, [Pool(name, sweep) for name in names], slots, timedelta(seconds=lease), json_logs)
     os._exit(0)  # All is committed, and unloading the libraries takes most of a second.
 
 

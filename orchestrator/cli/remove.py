@@ -1,12 +1,14 @@
 """The commands that delete."""
 
+import sys
 from collections import defaultdict
 from typing import Annotated
 
 import typer
 
+from models.errors import BadInput
 from orchestrator import stack
-from orchestrator.cli.operate import sweep_name
+from orchestrator.cli.operate import Sweep, sweep_name
 from orchestrator.cli.output import JsonFlag, emit, out, say
 
 
@@ -54,3 +56,27 @@ def cleanup(
         say("Needed scopes are a sweep's that is not done. Finish it, or cancel it and pass --unfinished.")
     if any(fate.cause for fate in fates):
         raise typer.Exit(1)
+
+
+def delete(
+    sweep: Sweep,
+    yes: Annotated[bool, typer.Option("--yes", help="Do not ask.")] = False,
+    leave_memories: Annotated[
+        bool, typer.Option("--leave-memories", help="Even if an outside backend still holds its memories.")
+    ] = False,
+) -> None:
+    """Delete a sweep and its results for good. Rows that another sweep uses stay."""
+    from models.store import deletion, sweeps
+    from orchestrator.reports.text import counted
+
+    with stack.snapshot() as db:
+        found = sweeps.named(db, sweep_name(sweep))
+        deletion.require_deletable(db, found, leave_memories=leave_memories)
+        runs = counted(len(sweeps.runs_of(db, found)), "run")
+    if not yes:
+        say(f"This deletes {found.name} and its {runs}, and cannot be undone. Type its name to go on:")
+        if sys.stdin.readline().strip() != found.name:
+            raise BadInput("That is not its name, so nothing was deleted. In a script, pass --yes.")
+    with stack.database().begin() as db:
+        deletion.delete_sweep(db, found, leave_memories=leave_memories)
+    say(f"Deleted {found.name} and its {runs}.")

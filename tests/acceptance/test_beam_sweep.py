@@ -39,7 +39,7 @@ def test_three_arms_score_all_of_100k_on_two_workers_and_share_their_extractions
     plan = alone("plan", file, "--json").json
     assert plan["calls"] == pytest.approx(ledger["calls"], rel=0.05)
     assert plan["input_tokens"] == pytest.approx(ledger["input_tokens"], rel=0.25)
-    assert all(" · judge: " in worker.log.read_text() for worker in alone.processes)
+    assert all("stage=judge " in worker.log.read_text() for worker in alone.processes)
 
 
 def test_after_everything_is_killed_the_same_command_gives_the_undisturbed_export(alone, memsweep, provider):

@@ -12,6 +12,7 @@ import random
 import time
 from collections import deque
 from collections.abc import Hashable, Mapping
+from contextvars import Context
 from dataclasses import dataclass, field
 from importlib.resources import files
 from itertools import islice, zip_longest
@@ -103,7 +104,15 @@ class Lane:
     def _stir(self) -> None:
         self._stirred.set()
         if self._broker is None or self._broker.done():
-            self._broker = asyncio.create_task(self._serve())
+            # It serves every shard, so its log lines must not name the one that happened to start it.
+            self._broker = asyncio.create_task(self._serve(), context=Context())
+
+    async def close(self) -> None:
+        """Gives back the permits that have been released."""
+        if self._broker and not self._broker.done():
+            self._broker.cancel()
+            with contextlib.suppress(RedisError, OSError, TimeoutError):
+                await asyncio.wait_for(self._exchange(), 1)
 
     async def _serve(self) -> None:
         while self._stirred.is_set() or self._lines or self._held:
@@ -158,3 +167,6 @@ class Limiter:
         if name not in self._lanes:
             self._lanes[name] = Lane(self._script, f"memsweep:lane:{digest(name)}", self._worker, self._life)
         return self._lanes[name]
+
+    async def close(self) -> None:
+        await asyncio.gather(*(lane.close() for lane in self._lanes.values()))

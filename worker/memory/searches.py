@@ -61,12 +61,7 @@ async def search_all(
             raise await _given_up(job, scope, _LOST)
         if len(listing.memories) < scope.listed:
             backend.notes.add("A few memories were gone from the backend by the last search.")
-    # Where the filters kept nothing, finding nothing is their result and no fault.
-    if (
-        scope.written
-        and len(retrievals) == job.work.total
-        and not any(each.hits for each in retrievals.values())
-    ):
+    if len(retrievals) == job.work.total and not any(each.hits for each in retrievals.values()):
         await _flag_empty(job, scope, backend.notes, stored=bool(known) or scope.listed is None)
     if backend.notes:
         await job.write(scopes.note, scope.name, backend.notes)
