@@ -71,6 +71,12 @@ def save(db: Connection, name: str, results: RunResults, records: Mapping[str, R
         made = [row for o in asked[key] for row in _of_question(link, question_ids[o.question.key], o)]
         if key in ingests:
             made += [(tables.extractions, row_of(link["ingest"], None, e)) for e in ingests[key].extractions]
+            embedded = {"ingest": ingests[key].embeddings, "answer": ingests[key].query_embeddings}
+            made += [
+                (tables.embeddings, values_of(usage, output_id=link[stage], key=f"{place:09}"))
+                for stage, usages in embedded.items()
+                for place, usage in enumerate(usages)
+            ]
             if scope := records[key].scope:
                 made += _of_scope(link["ingest"], scope, ingests[key])
         for table, row in made:

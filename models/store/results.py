@@ -9,8 +9,8 @@ from models import tables
 from models.census import Tally
 from models.results import Answer, Ingest, Outcome, Run, RunResults, Verdict
 from models.settings import STAGES
+from models.store import builtin, fingerprints, outputs
 from models.store import conversations as content
-from models.store import fingerprints, outputs
 from models.tables import conversations, memories, parts, scopes, shards
 
 
@@ -63,12 +63,15 @@ def _error(
 
 def _ingest(db: Connection, part: Row[Any]) -> Ingest:
     extractions = tuple(outputs.extractions(db, part.ingest_id).values())
+    embedded, asked = builtin.calls(db, part.ingest_id), builtin.calls(db, part.answer_id)
     in_use = select(scopes).where(scopes.c.output_id == part.ingest_id, scopes.c.state != "abandoned")
     if (scope := db.execute(in_use).first()) is None:
-        return Ingest(part.key, False, 0, 0, {}, extractions)
+        return Ingest(part.key, False, 0, 0, {}, extractions, embeddings=embedded, query_embeddings=asked)
     held = select(memories.c.kind, func.count(memories.c.id.distinct()))
     held = held.where(memories.c.scope == scope.name, memories.c.stored).group_by(memories.c.kind)
     kinds = {kind or "unknown": count for kind, count in db.execute(held)}
     census = tuple(Tally(*each) for each in scope.census or ())
     complete, notes = scope.state == "complete", tuple(scope.notes or ())
-    return Ingest(part.key, complete, scope.written, scope.write_ms, kinds, extractions, notes, census)
+    return Ingest(
+        part.key, complete, scope.written, scope.write_ms, kinds, extractions, notes, census, embedded, asked
+    )

@@ -65,7 +65,12 @@ def costs(results: RunResults) -> Costs:
         "answer": [outcome.answer.usage for outcome in outcomes if outcome.answer],
         "judge": [verdict.usage for outcome in outcomes for verdict in outcome.verdicts],
     }
+    answering = _stage_cost(usages["answer"]).latency_ms  # A question's embedding counts as retrieval.
+    for ingest in results.ingests:
+        usages["ingest"] += ingest.embeddings
+        usages["answer"] += ingest.query_embeddings
     stages = {stage: _stage_cost(each) for stage, each in usages.items()}
+    stages["answer"] = replace(stages["answer"], latency_ms=answering)
     every = [usage for each in usages.values() for usage in each]
     total: Usage | StageCost = sum(every, Usage())
     if results.run.settings.imported:

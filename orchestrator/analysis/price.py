@@ -1,6 +1,6 @@
 """What an arm's quality costs, on the questions that it is compared on."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from statistics import fmean
@@ -42,7 +42,8 @@ def price(repeats: Sequence[RunResults], keys: Collection[str]) -> Price:
         return None if total is None else total / len(repeats)
 
     imported = any(run.run.settings.imported for run in repeats)
-    answering = per_run(usage.cost_usd for usage in usages)
+    embedding = [cost for run in repeats for cost in _query_embeddings(run, keys).values()]
+    answering = per_run([*(usage.cost_usd for usage in usages), *embedding])
     injection = (
         None
         if imported
@@ -69,7 +70,7 @@ def by_conversation(repeats: Sequence[RunResults], keys: Collection[str]) -> dic
     """What ingesting and answering each conversation cost."""
     amounts: dict[str, list[float | None]] = defaultdict(list)
     for run in repeats:
-        for conversation, cost in _ingests(run, keys).items():
+        for conversation, cost in (*_ingests(run, keys).items(), *_query_embeddings(run, keys).items()):
             amounts[conversation].append(cost)
         for outcome in run.outcomes:
             if outcome.question.key in keys and outcome.answer:
@@ -81,10 +82,20 @@ def by_conversation(repeats: Sequence[RunResults], keys: Collection[str]) -> dic
 def _ingests(run: RunResults, keys: Collection[str]) -> dict[str, float | None]:
     used = {outcome.conversation for outcome in run.outcomes if outcome.question.key in keys}
     return {
-        ingest.conversation: sum((each.usage for each in ingest.extractions), Usage()).cost_usd
+        ingest.conversation: sum(
+            [*(each.usage for each in ingest.extractions), *ingest.embeddings], Usage()
+        ).cost_usd
         for ingest in run.ingests
         if ingest.conversation in used
     }
+
+
+def _query_embeddings(run: RunResults, keys: Collection[str]) -> dict[str, float | None]:
+    """Each conversation's, shared evenly among its questions."""
+    asked = Counter(outcome.conversation for outcome in run.outcomes)
+    used = Counter(outcome.conversation for outcome in run.outcomes if outcome.question.key in keys)
+    totals = {ingest.conversation: sum(ingest.query_embeddings, Usage()).cost_usd for ingest in run.ingests}
+    return {key: total and total * used[key] / asked[key] for key, total in totals.items() if key in used}
 
 
 def _injection(outcome: Outcome, listed: ListPrice | None) -> float | None:

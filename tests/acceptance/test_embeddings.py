@@ -30,11 +30,13 @@ def test_two_searches_share_one_ingest_and_pay_once_for_each_call(memsweep, prov
     provider.latency = 0.05
     embedder = hosted(provider, query_prefix="query: ", text_prefix="passage: ", context_length=120)
     file = memsweep.sweep(benchmark=ONE, embedder=embedder, arms=ARMS)
+    plan = memsweep("plan", file, "--json").json
     memsweep.run(file)
 
     billed = sum(call.input_tokens for call in provider.calls) * 2 / 1e6
     assert set(Counter(call.digest for call in provider.calls).values()) == {1}
     assert memsweep.status(file.stem)["ledger"]["cost_usd"] == pytest.approx(billed)
+    assert (plan["calls"], plan["cost_usd"]) == (provider.count(), pytest.approx(billed, rel=0.15))
     stages = "SELECT stage FROM shards JOIN sweeps ON sweeps.id = sweep_id WHERE name = %s"
     assert memsweep.sql(stages, file.stem).count(("ingest",)) == 2
     inputs = [text for call in provider.calls for text in call.body["input"]]
@@ -44,11 +46,23 @@ def test_two_searches_share_one_ingest_and_pay_once_for_each_call(memsweep, prov
     for arm in ("near", "both"):
         report, found = memsweep.report(f"{file.stem}/{arm}"), searches(memsweep, file.stem, arm)
         assert report["scored"] == report["planned"] == len(found)
+        assert report["cost_usd"] == pytest.approx(billed)  # What it would cost alone.
         assert report["retrieval"]["recall@100"] == 1
         assert min(latency for _, latency in found) >= 50  # In the arm that reused the query's call too.
         scores[arm] = [[hit[1] for hit in hits] for hits, _ in found]
     assert scores["near"] != scores["both"]
     assert max(each[0] for each in scores["both"]) == 1
+
+    compared = memsweep("compare", f"{file.stem}/bm25", f"{file.stem}/both", "--json").json
+    assert [compared["price"][side]["total_usd"] for side in ("base", "candidate")] == [
+        0,
+        pytest.approx(billed),
+    ]
+
+    bundle = memsweep.folder / f"{file.stem}.json.gz"
+    memsweep("export", f"{file.stem}/both", "--format", "bundle", "--output", bundle)
+    memsweep("import", bundle, "--name", f"{file.stem}-moved")
+    assert memsweep.report(f"{file.stem}-moved")["cost_usd"] == pytest.approx(billed)
 
     changed = memsweep("submit", file, "--set", "embedder.model=another", code=2)
     assert "embedder.model was fake-embedder, and is another" in changed.err
