@@ -12,6 +12,7 @@ from models.store.storage import builtin_bytes
 from worker.memory.backend import Backend, Traits
 
 if TYPE_CHECKING:
+    from worker.memory.bm25 import Index
     from worker.services import Services
 
 
@@ -39,10 +40,8 @@ class Builtin(Backend):
 
     @asynccontextmanager
     async def searchable(self, scope: str) -> AsyncIterator[None]:
-        from worker.memory.bm25 import Index
-
         async with self._indexes:
-            self._index = Index()
+            self._index = await asyncio.to_thread(_empty_index)
             try:
                 async for page in self._pages(scope):
                     self._memories += page
@@ -66,3 +65,10 @@ class Builtin(Backend):
         while page := await self._run(store.page, scope, after):
             yield page
             after = (page[-1].chunk or 0, page[-1].index)
+
+
+def _empty_index() -> "Index":
+    """Off the loop, since the first import of its libraries would hold up the leases."""
+    from worker.memory.bm25 import Index
+
+    return Index()
