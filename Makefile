@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: bench demo test test-slow faults lint
+.PHONY: bench demo hindsight test test-slow faults lint
 
 demo: $(READY)  ## A small sweep through the real stack. Needs no key.
 	$(BIN)/memsweep demo
@@ -12,6 +12,9 @@ test: $(READY)
 
 test-slow: $(READY) .venv/test-model  ## Real models and memory systems, installs, and several hosts.
 	$(BIN)/pytest -n 2 --dist worksteal -m slow
+
+hindsight: $(READY) .venv/hindsight/ready  ## Tests against a real Hindsight server. RECORD=1 saves its replies anew.
+	HINDSIGHT_PROGRAM=.venv/hindsight/bin/hindsight-api $(BIN)/pytest tests/peers/test_hindsight_server.py
 
 faults: $(READY)  ## The long form of the fault suite: 50 seeded schedules on real processes.
 	MEMSWEEP_FAULT_SCHEDULES=50 $(BIN)/pytest tests/faults
@@ -28,6 +31,11 @@ lint: $(READY)
 .venv/test-model: $(READY)  # llama.cpp and a small model for it: about 1.3 GB, in the user's cache.
 	$(BIN)/python -c 'from worker.llm.local.program import find; find()'
 	$(BIN)/python -m tests.smol
+	touch $@
+
+.venv/hindsight/ready: tests/peers/hindsight.txt  # About 1 GB.
+	$(PYTHON) -m venv .venv/hindsight
+	.venv/hindsight/bin/pip install --quiet --no-compile --requirement $<
 	touch $@
 
 $(READY): pyproject.toml constraints.txt

@@ -31,7 +31,8 @@ class Frozen(Options):
 
 
 def freeze(settings: BackendSettings) -> BackendSettings:
-    options, package, access = Options(**settings.options), mem0_package.version(), settings.access
+    options = Options.model_validate(settings.options)
+    package, access = mem0_package.version(), settings.access
     said = options.model_dump(exclude_none=True) | {"package": package}
     if options.base_url is None:
         said["base_url"] = os.environ.get("OPENAI_BASE_URL") or _OPENAI
@@ -39,7 +40,7 @@ def freeze(settings: BackendSettings) -> BackendSettings:
     if options.pgvector_env is None:
         said["folder_id"] = mem0_stores.folder_id()
     try:
-        frozen = Frozen(**said).model_dump(exclude_none=True)
+        frozen = Frozen.model_validate(said).model_dump(exclude_none=True)
     except ValidationError as error:
         raise BadInput(
             f"OPENAI_BASE_URL: {error.errors()[0]['msg'].removeprefix('Value error, ')}."

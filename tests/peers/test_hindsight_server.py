@@ -1,0 +1,85 @@
+"""Against the real Hindsight server, with a fake model behind it. `make hindsight` runs these."""
+
+import json
+import os
+
+import psycopg
+import pytest
+from psycopg import sql
+
+from tests.fakes.inner_models import InnerModels
+from tests.fakes.recording import Recorder
+from tests.peers import hindsight_story, servers
+from tests.peers.backends import beam_on_two_workers, drive, frozen, said
+from worker.faults import Blocked
+
+PROGRAM = os.environ.get("HINDSIGHT_PROGRAM")
+pytestmark = pytest.mark.skipif(not PROGRAM, reason="needs the server that `make hindsight` installs")
+BANKED = """SELECT table_name FROM information_schema.columns
+            WHERE table_schema = 'public' AND column_name = 'bank_id'"""
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    """Its address, and its database's."""
+    folder = tmp_path_factory.mktemp("hindsight")
+    with (
+        InnerModels(dimensions=1536) as models,
+        servers.pgvector(folder / "postgres") as database,
+        servers.hindsight(PROGRAM, folder, database, models.url) as url,
+    ):
+        yield url, database
+
+
+def rows_of(database, banks):
+    """How many rows each of the server's tables holds of these banks."""
+    with psycopg.connect(database) as db:
+        query = sql.SQL("SELECT count(*) FROM {} WHERE bank_id = ANY(%s)")
+        tables = [name for (name,) in db.execute(BANKED)]
+        assert "memory_units" in tables
+        counts = {
+            name: db.execute(query.format(sql.Identifier(name)), [banks]).fetchone()[0] for name in tables
+        }
+    return {name: count for name, count in counts.items() if count}
+
+
+def test_the_story_that_the_quick_test_replays_holds_on_the_real_server(server):
+    with Recorder(server[0]) as recorder:
+        drive(frozen(backend="hindsight", url=recorder.url), hindsight_story.tell)
+
+    if os.environ.get("RECORD"):
+        lines = (json.dumps(exchange) + "\n" for exchange in recorder.exchanges)
+        hindsight_story.EXCHANGES.write_text("".join(lines))
+
+
+def test_lists_past_a_page_and_finds_past_the_default_token_budget(server):
+    facts = [f"Fact {number} concerns gardens. " + f"Tomato{number} grows. " * 40 for number in range(120)]
+
+    async def steps(hindsight):
+        await hindsight.add("many", said(hindsight, 0, "", "facts", facts=facts))
+        await hindsight.settle("many")
+        return await hindsight.listing("many"), await hindsight.search("many", "What concerns gardens?", 100)
+
+    listing, hits = drive(frozen(backend="hindsight", url=server[0]), steps)
+
+    assert listing.complete
+    assert {memory.text.strip() for memory in listing.memories} == {fact.strip() for fact in facts}
+    assert len(hits) == 100
+
+
+def test_a_wrong_address_does_not_pass_for_an_empty_bank(server):
+    with pytest.raises(Blocked, match="check url"):
+        drive(frozen(backend="hindsight", url=f"{server[0]}/wrong"), lambda backend: backend.listing("any"))
+
+
+def test_beam_is_ingested_on_one_worker_and_answered_on_another_and_nothing_is_left(server, alone, provider):
+    url, database = server
+
+    beam_on_two_workers(
+        alone, provider, {"native": {"backend": "hindsight", "url": url, "strategy": "native"}}
+    )
+
+    ((bank, listed),) = alone.sql("SELECT name, listed FROM scopes")
+    print(f"{listed} memories")
+    assert listed > 100
+    assert rows_of(database, [bank]) == {}
