@@ -12,6 +12,7 @@ PASS_MARK = 0.5
 LABELS = "(labels)"  # The tier of a run that labels items, and scores nothing.
 ORDER_ITEM = -1  # The verdict on the order of events, which is no rubric item's.
 ORDER_NAME = "(the order of events)"
+YES_NO = ("locomo", "longmemeval")  # Benchmarks whose protocol, of the same name, asks for a yes or a no.
 
 
 def judged_items(question: Question, protocol: str) -> list[int]:
@@ -152,6 +153,8 @@ class Ingest:
     extractions: tuple[Extraction, ...] = ()
     notes: tuple[str, ...] = ()  # The backend's warnings.
     census: tuple[Tally, ...] = ()
+    embeddings: tuple[Usage, ...] = ()  # The calls to a hosted embedder, for its memories.
+    query_embeddings: tuple[Usage, ...] = ()  # And for its questions.
 
 
 @dataclass(frozen=True, slots=True)

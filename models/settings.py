@@ -29,7 +29,7 @@ UNKNOWN = "unknown"  # The value of a setting that an imported run does not tell
 LOCAL = "local:"
 DEFAULT_CONTEXT = 8192
 _MAY_CHANGE = (
-    *("access", "price", "reuse_verdicts", "imported", "untold"),
+    *("access", "price", "reuse_verdicts", "imported", "untold", "wrong_gold"),
     *("keep_memories", "delete_scope", "allow_empty"),
 )
 
@@ -120,6 +120,7 @@ class RunSettings(Section):
     judge: JudgeSettings
     imported: bool = False
     untold: tuple[str, ...] = ()  # Settings that an imported run does not tell. Their fields hold stand-ins.
+    wrong_gold: tuple[str, ...] | None = None  # Question ids from an errata file. Only reports read them.
 
     @property
     def models(self) -> dict[str, Model]:

@@ -134,7 +134,7 @@ class RoleSection(Access):
 
 
 class JudgeSection(RoleSection):
-    protocol: Literal["rubric", "paper"] = "rubric"
+    protocol: Literal["rubric", "paper", "locomo", "longmemeval"] | None = None  # None is the benchmark's.
     reuse_verdicts: bool = True
 
 

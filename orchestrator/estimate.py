@@ -17,6 +17,7 @@ from worker.llm.limiter import DEFAULT_CONCURRENCY
 from worker.llm.pieces import batches, pieces
 from worker.memory import strategies
 from worker.memory.catalog import backend_class
+from worker.scoring.yes_no import needs_no_judge
 
 # What only a run can tell is assumed, and the plan says so.
 REPLY_TOKENS = {"extractor": 100, "answerer": 150, "judge": 40}
@@ -158,6 +159,7 @@ def _loads(
             estimate_tokens(q.text + q.rubric[item]) + REPLY_TOKENS["answerer"]
             for q in asked
             for item in judged_items(q, settings.judge.protocol)
+            if not needs_no_judge(q, settings.judge.protocol)
         ]
         yield "judge", "model", _model_load(judge, sizes)
 
@@ -165,7 +167,7 @@ def _loads(
 def _writes(chunks: list[Chunk], settings: RunSettings) -> Iterator[list[str]]:
     """The texts of each write, with stand-ins for facts."""
     step = backend_class(settings.ingest.backend.name).traits.chunks_per_write
-    facts = ("x" * FACT_TOKENS * CHARS_PER_TOKEN,) * FACTS_PER_CHUNK
+    facts = ("x" * FACT_TOKENS * CHARS_PER_TOKEN,) * FACTS_PER_CHUNK if settings.ingest.extractor else None
     for first in range(0, len(chunks), step):
         yield [
             draft.text

@@ -32,6 +32,8 @@ from models.sweep_file import (
     RoleSection,
     SweepFile,
 )
+from orchestrator.benchmarks import locomo_errata
+from orchestrator.judges import protocols
 from orchestrator.sweep_reader import read_text
 from worker.faults import Blocked
 from worker.llm.cost import look_up
@@ -62,6 +64,9 @@ def arms(file: SweepFile, earlier: Mapping[str, RunSettings] | None = None) -> d
     for settings in (earlier or {}).values():
         if settings.judge.order_prompt:
             kept["order"] = settings.judge.order_prompt
+    benchmark = file.benchmark.name.strip().casefold()
+    protocols.require_fit(file.judge.protocol, benchmark)
+    kept.setdefault("answerer", protocols.shipped_prompt("answerer", benchmark))
     frozen = {name: _arm(file, name, arm, kept) for name, arm in file.arms.items()}
     for settings in frozen.values():
         for role, model in settings.models.items():
@@ -80,12 +85,14 @@ def arms(file: SweepFile, earlier: Mapping[str, RunSettings] | None = None) -> d
 
 
 def judge(section: JudgeSection, kept: Mapping[str, Prompt] | None = None) -> JudgeSettings:
+    """Under BEAM's protocols. `protocols.fitted` moves it to another benchmark's."""
     model, paper = _model("judge", section, kept or {}), section.protocol == "paper"
     if paper and model.is_baseline:
         raise BadInput('judge.protocol = "paper" needs a model, to match events. The lexical judge cannot.')
     order = _prompt("order", RoleSection(), kept or {}) if paper else None
+    protocol = "paper" if paper else "rubric"
     return JudgeSettings(
-        judge=model, protocol=section.protocol, order_prompt=order, reuse_verdicts=section.reuse_verdicts
+        judge=model, protocol=protocol, order_prompt=order, reuse_verdicts=section.reuse_verdicts
     )
 
 
@@ -122,8 +129,10 @@ def _arm(file: SweepFile, name: str, arm: ArmSection, kept: Mapping[str, Prompt]
     remembering, extractor = backend(name, arm), None
     if arm.strategy in EXTRACTING:
         extractor = _model("extractor", _overlay(file.extractor, arm.extractor), kept)
+    benchmark, errata = file.benchmark.name.strip().casefold(), file.benchmark.errata
     return RunSettings(
-        benchmark=file.benchmark.name.casefold(),
+        benchmark=benchmark,
+        wrong_gold=locomo_errata.wrong_gold(errata) if errata and benchmark == "locomo" else None,
         ingest=IngestSettings(
             backend=remembering,
             keep_memories=file.keep_memories if arm.keep_memories is None else arm.keep_memories,
@@ -138,7 +147,7 @@ def _arm(file: SweepFile, name: str, arm: ArmSection, kept: Mapping[str, Prompt]
             search=None if arm.search == "bm25" else arm.search,
             **arm.model_dump(include=set(AnswerSettings.model_fields) - {"answerer", "search"}),
         ),
-        judge=judge(file.judge, kept),
+        judge=protocols.fitted(judge(file.judge, kept), benchmark, kept.get("judge")),
     )
 
 

@@ -9,6 +9,11 @@ from collections.abc import Mapping
 from importlib.resources import files
 
 CURRENT = {"extractor": "extractor.v1", "answerer": "answerer.v1", "judge": "judge.v1", "order": "order.v1"}
+# What a benchmark uses in their place, by role.
+_OWN = {
+    "locomo": {"answerer": "answerer-locomo.v1", "judge": "judge-locomo.v1"},
+    "longmemeval": {"judge": "judge-longmemeval.v1"},
+}
 _REQUIRED = {"extractor": {"conversation"}, "answerer": {"memories", "question"}, "judge": {"answer", "item"}}
 _DIVIDER = re.compile(r"^--- user ---\n", re.MULTILINE)
 _SLOT = re.compile(r"\{\{\s*(\w+)\s*\}\}")
@@ -18,10 +23,21 @@ def shipped(name: str) -> str:
     return files(__name__).joinpath(f"{name}.txt").read_text(encoding="utf-8")
 
 
+def current(role: str, benchmark: str) -> str:
+    return _OWN.get(benchmark, {}).get(role, CURRENT[role])
+
+
+def moved(text: str, role: str, old: str, new: str) -> str:
+    """A user's template for another benchmark: a user message that was the shipped one stays so."""
+    before, after = (_DIVIDER.split(shipped(current(role, each)))[1] for each in (old, new))
+    return text.removesuffix(before) + after if text.endswith(before) else text
+
+
 def adopt(role: str, text: str) -> str:
     """A user's prompt as a whole template. With no slots, it replaces the instructions alone."""
     standard = shipped(CURRENT[role])
     slots, known = set(_SLOT.findall(text)), set(_SLOT.findall(standard))
+    known |= {"type"} if role == "judge" else set()
     if not text.strip():
         raise ValueError("it is empty")
     if not slots and not _DIVIDER.search(text):

@@ -3,13 +3,13 @@
 from dataclasses import replace
 
 from models.benchmark import Question
-from models.results import ORDER_ITEM, Fingerprint, Verdict, judged_items
+from models.results import ORDER_ITEM, YES_NO, Fingerprint, Verdict, judged_items
 from models.store import conversations, fingerprints, outputs
 from worker.faults import Failure
 from worker.job import Job, together
 from worker.llm.calls import ask, reach
 from worker.llm.endpoints import fingerprint
-from worker.scoring import order, rubric
+from worker.scoring import order, rubric, yes_no
 from worker.scoring.baselines import lexical
 
 
@@ -61,12 +61,19 @@ async def _identify(job: Job) -> Fingerprint:
 
 async def _grade(job: Job, question: Question, item: int, answer: str, identity: Fingerprint) -> Verdict:
     settings = job.settings.judge
+    protocol = settings.protocol
+    if yes_no.needs_no_judge(question, protocol):
+        return yes_no.by_phrase(item, answer)
+    if settings.judge.is_baseline and protocol in YES_NO:
+        return yes_no.by_words(question, protocol, item, answer)
     if settings.judge.is_baseline:
         return lexical(item, question.rubric[item], answer)
     portable = identity.deterministic and settings.reuse_verdicts
     if item != ORDER_ITEM:
-        fields = rubric.fields(question.text, question.rubric[item], answer)
-        grade, usage = await ask(job, "judge", settings.judge, fields, rubric.Grade, portable)
+        kind = yes_no.question_type(question, protocol)
+        fields = rubric.fields(question.text, question.rubric[item], answer, kind)
+        shape = yes_no.Decision if protocol in YES_NO else rubric.Grade
+        grade, usage = await ask(job, "judge", settings.judge, fields, shape, portable)
         return Verdict(item, grade.score, grade.reason, usage=usage)
     model, events = settings.judge.model_copy(update={"prompt": settings.order_prompt}), len(question.rubric)
     fields = rubric.fields(question.text, order.numbered(question.rubric), answer)

@@ -1,12 +1,14 @@
-"""Fetching a benchmark's pinned files from the Hugging Face hub, into the hub's own cache."""
+"""Fetching a benchmark's pinned files from the Hugging Face hub into its own cache, or from the web."""
 
 import hashlib
 import sys
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from models.errors import BadInput
 from orchestrator.benchmarks.files import reading
+from worker import folders
 
 
 @dataclass(frozen=True, slots=True)
@@ -14,6 +16,15 @@ class Pin:
     repository: str
     revision: str
     file: str
+    size: int
+    sha256: str
+
+
+@dataclass(frozen=True, slots=True)
+class WebPin:
+    """A small file at an address that names its revision."""
+
+    url: str
     size: int
     sha256: str
 
@@ -51,7 +62,33 @@ def fetch(pin: Pin) -> Path:
     return path
 
 
-def _mismatch(path: Path, pin: Pin) -> str | None:
+def fetch_web(pin: WebPin) -> Path:
+    """As `fetch`, into memsweep's cache."""
+    from http.client import HTTPException
+    from urllib.request import urlopen
+
+    path = folders.cache() / "benchmarks" / pin.url.rpartition("/")[2]
+    if path.is_file() and _mismatch(path, pin) is None:
+        return path
+    print(f"Downloading {pin.url} ({pin.size / 1e6:.1f} MB)", file=sys.stderr)
+    instead = "or set benchmark.path to a copy of the data."
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with TemporaryDirectory(dir=path.parent) as folder, urlopen(pin.url, timeout=30) as reply:
+            part = Path(folder) / path.name
+            part.write_bytes(reply.read(2 * pin.size))
+            if mismatch := _mismatch(part, pin):
+                raise BadInput(
+                    f"The download of {pin.url} {mismatch}, so it was deleted. Try again, {instead}"
+                )
+            part.replace(path)
+    except (OSError, HTTPException) as error:
+        reason = getattr(error, "reason", error)
+        raise BadInput(f"Cannot download {pin.url}: {reason}. Check the network, {instead}") from error
+    return path
+
+
+def _mismatch(path: Path, pin: Pin | WebPin) -> str | None:
     with reading(path), path.open("rb") as file:
         size = path.stat().st_size
         if size != pin.size:

@@ -14,7 +14,8 @@ from orchestrator.cli.output import JsonFlag, emit, err, out
 def export(
     run: Annotated[str, typer.Argument(help="SWEEP/ARM/TIER/REPEAT, or as much of it as names one run.")],
     format: Annotated[
-        str, typer.Option("--format", help="jsonl, csv, parquet, mem0, or bundle for the whole run.")
+        str,
+        typer.Option("--format", help="jsonl, csv, parquet, mem0, longmemeval, or bundle for the whole run."),
     ] = "jsonl",
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="Write to this file, not to standard output.")
@@ -29,7 +30,7 @@ def export(
     from models.store.results import read
     from models.store.sweeps import run_named
     from orchestrator.imports import bundle
-    from orchestrator.reports.export import BINARY, BUNDLE, writer_for
+    from orchestrator.reports.export import BINARY, BUNDLE, HYPOTHESES, writer_for
     from orchestrator.reports.text import counted, literal
 
     format = format.lower()
@@ -45,6 +46,9 @@ def export(
         else:
             results = read(db, run_named(db, run))
             content = write(results, measurements)
+    written = content.count(b"\n") if format == HYPOTHESES else len(results.outcomes)
+    if left_out := len(results.outcomes) - written:
+        err.print(literal(f"warning: left out {counted(left_out, 'question')} with no answer.", "yellow"))
     if output is None:
         sys.stdout.buffer.write(content)
         sys.stdout.buffer.flush()
@@ -53,7 +57,7 @@ def export(
         output.write_bytes(content)
     except OSError as error:
         raise BadInput(f"Cannot write {output}: {error.strerror}. Give --output another path.") from None
-    err.print(literal(f"Wrote {counted(len(results.outcomes), 'question')} to {output}."), soft_wrap=True)
+    err.print(literal(f"Wrote {counted(written, 'question')} to {output}."), soft_wrap=True)
 
 
 def import_(

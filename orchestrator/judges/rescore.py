@@ -9,6 +9,7 @@ from models.results import Run
 from models.settings import JudgeSettings, differences, digest, essentials
 from models.store import conversations, outputs, plans, shards, status, sweeps
 from models.store.plans import Part
+from orchestrator.judges.protocols import fitted
 from orchestrator.submit import judging_step
 
 
@@ -21,6 +22,7 @@ def rescore(
             "An imported run does not tell its judge's address and prompt, so that judge cannot be asked. "
             "Name one with --model MODEL or --with FILE."
         )
+    judge = fitted(judge, run.settings.benchmark)
     source = sweeps.named(db, run.sweep)
     if status.shard_ids(db, source.id, ["ready", "running"], "answer", run.arm):
         raise BadInput(f"{run.name} is still being answered. Let it finish, or cancel it, and then rescore.")

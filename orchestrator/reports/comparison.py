@@ -8,6 +8,7 @@ from orchestrator.analysis.intervals import Interval
 from orchestrator.analysis.noise import Noise
 from orchestrator.analysis.paired import Difference
 from orchestrator.analysis.price import Price
+from orchestrator.reports import official
 from orchestrator.reports.text import ABSENT, counted, dollars, duration, whole
 
 
@@ -18,6 +19,7 @@ def as_json(comparison: Comparison) -> dict[str, Any]:
     def records(values: tuple[Any, Any]) -> dict[str, Any]:
         return sides((values[0] and asdict(values[0]), values[1] and asdict(values[1])))
 
+    own = official.of_comparison(comparison)
     return {
         "runs": sides(
             ([r.run.name for r in comparison.base.runs], [r.run.name for r in comparison.candidate.runs])
@@ -26,6 +28,7 @@ def as_json(comparison: Comparison) -> dict[str, Any]:
         "left_out": comparison.left_out,
         "by": comparison.by,
         "categories": {name: _effect(effect) for name, effect in comparison.groups.items()},
+        "official": own and {name: official.figures_as_json(own, name) for name in own.figures},
         "settings": {name: sides(values) for name, values in comparison.settings.items()},
         "price": records(comparison.prices),
         "noise": records(comparison.noise),

@@ -6,6 +6,7 @@ from rich.text import Text
 from orchestrator.analysis.comparison import Comparison
 from orchestrator.analysis.paired import Difference
 from orchestrator.reports import comparison as words
+from orchestrator.reports import official
 from orchestrator.reports.comparison import p_value, points, points_interval
 from orchestrator.reports.scores import print_method
 from orchestrator.reports.text import ABSENT, fraction, heading, literal, pairs, percent, table
@@ -24,6 +25,7 @@ def print_comparison(console: Console, comparison: Comparison) -> None:
     _verdict(console, comparison)
     _quality_and_price(console, comparison)
     _groups(console, comparison)
+    official.print_figures(console, official.of_comparison(comparison))
     measured = [(side.name, found) for side, found in zip(sides, comparison.noise, strict=True) if found]
     if measured:
         heading(console, "Noise floor")

@@ -58,7 +58,24 @@ def to_parquet(results: RunResults, measurements: bool = False) -> bytes:
     return file.getvalue()
 
 
-FORMATS: dict[str, Writer] = {"jsonl": to_jsonl, "csv": to_csv, "parquet": to_parquet, "mem0": to_mem0}
+def to_hypotheses(results: RunResults, measurements: bool = False) -> bytes:
+    """What LongMemEval's own judge reads. It would score a blank, so unanswered questions are left out."""
+    rows = (
+        {"question_id": each.question.key, "hypothesis": each.answer.text}
+        for each in results.outcomes
+        if each.answer and each.answer.text is not None
+    )
+    return "".join(f"{json.dumps(row)}\n" for row in rows).encode()
+
+
+HYPOTHESES = "longmemeval"
+FORMATS: dict[str, Writer] = {
+    "jsonl": to_jsonl,
+    "csv": to_csv,
+    "parquet": to_parquet,
+    "mem0": to_mem0,
+    HYPOTHESES: to_hypotheses,
+}
 BUNDLE = "bundle"  # It needs more than a run's results, so `orchestrator.imports.bundle` writes it.
 BINARY = ("parquet", BUNDLE)
 

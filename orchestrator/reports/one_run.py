@@ -12,6 +12,7 @@ from orchestrator.analysis.retrieval import retrieval_metrics
 from orchestrator.analysis.summary import by_category, summarise
 from orchestrator.reports import scores, text
 from orchestrator.reports.census import by_week, print_census
+from orchestrator.reports.official import own_figures, print_figures
 
 
 def print_run(console: Console, results: RunResults) -> None:
@@ -19,6 +20,7 @@ def print_run(console: Console, results: RunResults) -> None:
     scores.print_method(console, {results.run.name: results.run.settings})
     scores.print_judging(console, {results.run.name: results})
     scores.print_notes(console, {results.run.name: results})
+    print_figures(console, own_figures({results.run.name: [results]}))
     _scores(console, results)
     scores.print_failures(console, [results])
     _retrieval(console, results)

@@ -10,6 +10,7 @@ from orchestrator.analysis.costs import costs, injection
 from orchestrator.analysis.ingest import ingest_figures
 from orchestrator.analysis.retrieval import RetrievalMetrics, retrieval_metrics
 from orchestrator.analysis.summary import Summary, by_category, failure_causes, mean_rounded_down, summarise
+from orchestrator.reports.official import figures_as_json, own_figures
 from orchestrator.reports.one_run import print_run
 from orchestrator.reports.scores import baselines
 from orchestrator.reports.side_by_side import noise_floors, print_sweep, sides_of
@@ -34,6 +35,7 @@ def as_json(results: RunResults) -> dict[str, Any]:
         else None,
         "fingerprints": [asdict(fingerprint) for fingerprint in results.fingerprints],
         "categories": {name: _summary(summary) for name, summary in by_category(outcomes).items()},
+        "official": figures_as_json(own_figures({run.name: [results]}), run.name),
         "failures": [{"cause": cause, "count": count} for cause, count in failure_causes(outcomes).items()],
         "retrieval": _retrieval(retrieval_metrics(outcomes, run.settings.answer.top_k))
         | {"latency_ms": asdict(spent.retrieval_latency_ms)},

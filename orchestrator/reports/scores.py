@@ -17,6 +17,8 @@ _CAUSES_SHOWN = 10
 _PROTOCOLS = {
     "rubric": f"the mean of a question's rubric items; {PASS_MARK} or more passes",
     "paper": "as rubric, but event_ordering scores (tau-b + 1) / 2",
+    "locomo": "the judge says yes or no; category 5 passes by its phrase",
+    "longmemeval": "the judge says yes or no, by the question's type",
 }
 _BASELINE_NOTES = {
     "answerer": "it quotes memories",

@@ -15,6 +15,7 @@ from orchestrator.analysis.retrieval import retrieval_metrics
 from orchestrator.analysis.summary import Summary, by_category, summarise
 from orchestrator.reports import scores, text
 from orchestrator.reports.comparison import noise_sentence
+from orchestrator.reports.official import own_figures, print_figures
 
 _GAP = 2  # Between two columns of a table.
 
@@ -28,6 +29,7 @@ def print_sweep(console: Console, results: Sequence[RunResults]) -> None:
     scores.print_method(console, {label: each.run.settings for label, each in runs.items()})
     scores.print_judging(console, runs)
     scores.print_notes(console, runs)
+    print_figures(console, own_figures({label: [each] for label, each in runs.items()}))
     text.heading(console, "Scores")
     console.print(scores.score_table("run", overall))
     summaries = [summary for _, summary in overall]

@@ -260,7 +260,8 @@ def _inside(tag, prompt):
 def _normal_text(call, prompt):
     number = int(call.digest[:12], 16)
     if call.role == "judge":
-        return json.dumps({"reason": f"Verdict {call.digest[:12]}.", "score": (0, 0.5, 1)[number % 3]})
+        score = number % 2 if '"score": 0 or 1}' in prompt else (0, 0.5, 1)[number % 3]
+        return json.dumps({"reason": f"Verdict {call.digest[:12]}.", "score": score})
     if call.role == "answerer":
         start = " ".join(_inside("memories", prompt)[:120].split())
         return f'The memories begin "{start}" ({call.digest[:16]}).'

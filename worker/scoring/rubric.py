@@ -24,10 +24,10 @@ class Grade(BaseModel):
     score: Annotated[float, BeforeValidator(_number), Field(json_schema_extra={"enum": [*GRADES]})]
 
 
-def fields(question: str, item: str, answer: str) -> dict[str, str]:
+def fields(question: str, item: str, answer: str, type: str = "") -> dict[str, str]:
     # As a JSON string, an answer can neither end its own quotation nor start a line of the prompt.
     quoted = json.dumps(answer, ensure_ascii=False).translate(_LINE_ENDS)
-    return {"question": question, "item": item, "answer": quoted}
+    return {"question": question, "item": item, "answer": quoted, "type": type}
 
 
 def score(verdicts: Sequence[Verdict]) -> Score | None:

@@ -18,7 +18,7 @@ from orchestrator.analysis.paired import Difference, as_family
 from orchestrator.analysis.price import price
 from orchestrator.analysis.summary import by_category, failure_causes, summarise
 from orchestrator.reports import comparison as words
-from orchestrator.reports import show, text
+from orchestrator.reports import official, show, text
 from orchestrator.reports.html import plots, questions
 from orchestrator.reports.html.questions import Lookup, Row
 from orchestrator.reports.scores import baselines
@@ -36,6 +36,7 @@ def comparison_page(comparison: Comparison, lookup: Lookup) -> str:
         lookup,
         statuses=("gain", "regression", "unchanged", "unscored"),
         comparison=comparison,
+        own=official.of_comparison(comparison),
         groups=groups,
         axis=plots.about_zero((d.delta, d.delta_ci) for d in (comparison.overall.passes, *groups.values())),
         entries=[_entry(side, comparison.matched) for side in sides],
@@ -57,6 +58,7 @@ def report_page(name: str, results: Sequence[RunResults], lookup: Lookup) -> str
         lookup,
         statuses=("passed", "missed", "mixed", "unscored"),
         name=name,
+        own=official.own_figures({each.run.name: [each] for each in results}),
         headline=_headline(sides, compared, differences),
         compared=compared,
         flags=[*apart, *dict.fromkeys(flag for each in compared for flag in each.flags)],
