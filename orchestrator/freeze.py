@@ -39,6 +39,7 @@ from worker.faults import Blocked
 from worker.llm.cost import look_up
 from worker.llm.local import embedder as onnx
 from worker.llm.local import program, weights
+from worker.memory import mem0_package
 from worker.memory.catalog import backend_class
 from worker.memory.strategies import EXTRACTING
 
@@ -292,6 +293,8 @@ def _prompt(role: str, section: RoleSection, kept: Mapping[str, Prompt]) -> Prom
     if section.prompt is None:
         name = prompts.CURRENT[role]
         return kept.get(role) or Prompt(name=name, text=prompts.shipped(name), shipped=True)
+    if section.prompt.name.startswith(mem0_package.PREFIX):
+        return mem0_package.prompt(role, section.prompt.name)
     try:
         return Prompt(name=section.prompt.name, text=prompts.adopt(role, read_text(section.prompt, "prompt")))
     except ValueError as error:

@@ -1,0 +1,260 @@
+"""The real mem0 package, with a fake model and embedder behind it."""
+
+import asyncio
+import json
+import sys
+import threading
+from datetime import date
+from importlib import metadata
+
+import psycopg
+import pytest
+
+from models.errors import BadInput
+from models.store.scopes import fresh_name
+from tests.fakes.inner_models import InnerModels
+from tests.harness import KEY, SAFE_ENVIRONMENT, role
+from tests.peers.backends import MAY, beam_on_two_workers, drive, frozen, said
+from tests.peers.servers import pgvector
+from worker.faults import Blocked, Invalid, Throttled, Transient
+from worker.memory import mem0_package
+
+PACKAGE = f"mem0ai {metadata.version('mem0ai')}"
+TABLES = "SELECT table_name FROM information_schema.tables WHERE table_schema = 'public'"
+SCOPE, OTHER = "scope-1", "scope-10"
+
+
+@pytest.fixture(autouse=True)
+def _environment(monkeypatch, tmp_path):
+    for name, value in (SAFE_ENVIRONMENT | {"MEMSWEEP_HOME": str(tmp_path)}).items():
+        monkeypatch.setenv(name, value)
+
+
+@pytest.fixture
+def models():
+    with InnerModels() as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def database(tmp_path_factory):
+    with pgvector(tmp_path_factory.mktemp("pgvector") / "postgres") as url:
+        yield url
+
+
+@pytest.fixture(params=["folders", pytest.param("pgvector", marks=pytest.mark.slow)])
+def store(request, monkeypatch, tmp_path):
+    """The store's options, and a function that lists all that it holds."""
+    if request.param == "folders":
+        return {}, lambda: list(tmp_path.glob("mem0/*"))
+    monkeypatch.setenv("VECTORS", url := request.getfixturevalue("database"))
+
+    def tables():
+        with psycopg.connect(url) as connection:
+            return connection.execute(TABLES).fetchall() + list(tmp_path.glob("mem0/*"))
+
+    return {"pgvector_env": "VECTORS"}, tables
+
+
+def arm(models, **options):
+    return {"backend": "mem0", "api_key_env": "TEST_KEY", "options": {"base_url": models.url} | options}
+
+
+def test_a_scope_outlives_its_writer_and_its_removal_leaves_no_message_behind(models, store):
+    options, held = store
+    settings = frozen(**arm(models, **options))
+
+    async def first(mem0):
+        await mem0.add(OTHER, said(mem0, 0, "A stranger keeps bees."))
+        return await mem0.add(SCOPE, said(mem0, 0, "My cat is called Tofu. ok, secretword", role="Ana"))
+
+    async def second(mem0):
+        await mem0.add(SCOPE, said(mem0, 1, "I moved to Lisbon in spring."))
+        assert "Ana: [2023-05-08] My cat is called Tofu. ok, secretword" in models.chats[-1]
+        async with mem0.searchable(SCOPE):
+            hits = await mem0.search(SCOPE, "Who is called Tofu?", 5)
+        assert [(hit.memory.sources, hit.memory.time) for hit in hits] == [((0,), MAY), ((1,), MAY)]
+        assert hits[0].memory.id == made.id
+        keywords = "on" if options else "off"
+        assert mem0.notes == {f"mem0 searched with keywords {keywords} and entity boosts off."}
+
+        await mem0.delete_scope(SCOPE)
+        assert (await mem0.listing(SCOPE)).memories == ()
+        assert len((await mem0.listing(OTHER)).memories) == 1
+        await mem0.add(SCOPE, said(mem0, 0, "This is a new start."))
+        assert "secretword" not in models.chats[-1]
+        for scope in (SCOPE, OTHER, fresh_name()):
+            await mem0.delete_scope(scope)
+        assert await mem0.search(SCOPE, "Tofu", 5) == []
+
+    (made,) = drive(settings, first)
+    drive(settings, second)
+    assert held() == []
+
+
+def test_lists_and_searches_past_the_default_limits_and_keeps_text_as_written(models, store):
+    facts = [f"Fact {number} is über dull." for number in range(45)]
+
+    async def steps(mem0):
+        await mem0.add(SCOPE, said(mem0, 0, "", "facts", facts=facts))
+        found = await mem0.listing(SCOPE), await mem0.search(SCOPE, "nothing alike", 44)
+        await mem0.delete_scope(SCOPE)
+        return found
+
+    models.dimensions = 8
+    listing, hits = drive(frozen(**arm(models, **store[0])), steps)
+
+    assert {memory.text for memory in listing.memories} == {f"[2023-05-08] {fact}" for fact in facts}
+    assert len(hits) == 44
+    assert models.chats == []
+
+
+def test_a_failure_that_mem0_would_hide_is_a_fault_and_the_write_leaves_nothing(models, caplog):
+    async def steps(mem0):
+        native = said(mem0, 0, "My cat is called Tofu. She sleeps all day long.")
+        raw = said(mem0, 0, "", "facts", facts=["One.", "Two."])
+        for drafts, script, fault in [
+            (native, lambda kind, body: "Sure! Here you go." if kind == "completions" else None, Invalid),
+            (native, lambda kind, body: '{"facts": ["A"]}' if kind == "completions" else None, Invalid),
+            (native, lambda kind, body: 401 if kind == "completions" else None, Blocked),
+            (native, lambda kind, body: 500 if models.chats and kind == "embeddings" else None, Transient),
+            (raw, lambda kind, body: 429 if "Two." in json.dumps(body) else None, Throttled),
+        ]:
+            models.script, models.chats = script, []
+            with pytest.raises(fault) as raised:
+                await mem0.add(SCOPE, drafts)
+            assert KEY not in str(raised.value)
+            assert getattr(raised.value, "fate", "unsent") == "unsent"
+            assert (await mem0.listing(SCOPE)).memories == ()
+        models.script = None
+        assert len(await mem0.add(SCOPE, native)) == 2
+
+    drive(frozen(**arm(models)), steps)
+    assert KEY not in caplog.text
+
+
+def test_unreadable_replies_may_be_skipped_and_a_huge_message_is_embedded_in_part(models):
+    models.script = lambda kind, body: "Sure!" if kind == "completions" else None
+
+    async def steps(mem0):
+        assert await mem0.add(SCOPE, said(mem0, 0, "word " * 10_000 + "end")) == []
+        return sorted(mem0.notes)
+
+    unreadable, cut = drive(frozen(**arm(models, skip_unreadable=True)), steps)
+
+    assert "stored nothing" in unreadable
+    assert "20,000 characters" in cut
+    assert max(map(len, models.embedded)) == 20_000
+    assert "word " * 10_000 + "end" in models.chats[0]
+
+
+@pytest.mark.filterwarnings("ignore:.*OPENAI_API_BASE")
+def test_it_talks_only_to_the_addresses_given_and_off_the_event_loop(models, monkeypatch):
+    seen = threading.Event()
+    with InnerModels() as embedder, InnerModels() as wrong:
+        monkeypatch.setenv("OPENROUTER_API_KEY", "another-key")
+        monkeypatch.setenv("OPENAI_API_KEY", "another-key")
+        for name in ("OPENROUTER_API_BASE", "OPENAI_API_BASE", "OPENAI_BASE_URL"):
+            monkeypatch.setenv(name, wrong.url)
+
+        async def steps(mem0):
+            loop = asyncio.get_running_loop()
+            # The model replies well only if the loop runs while mem0 is waiting for it.
+            models.script = lambda *_: (
+                loop.call_soon_threadsafe(seen.set) and (None if seen.wait(30) else 400)
+            )
+            return await mem0.add(SCOPE, said(mem0, 0, "My cat is called Tofu."))
+
+        assert drive(frozen(**arm(models, embedding_base_url=embedder.url)), steps)
+
+    assert (models.keys, embedder.keys, wrong.keys) == ({KEY}, {"none"}, set())
+    assert sys.modules["mem0.memory.telemetry"].MEM0_TELEMETRY is False
+
+
+def test_two_users_of_one_folder_take_turns(models):
+    async def steps(one):
+        two = type(one)(one.settings, one.services)
+        writes = (mem0.add(SCOPE, said(mem0, n, f"Text {n}", "raw")) for n, mem0 in enumerate((one, two)))
+        await asyncio.gather(*writes)
+        return await two.listing(SCOPE)
+
+    assert len(drive(frozen(**arm(models)), steps).memories) == 2
+
+
+def test_a_worker_with_another_home_or_version_refuses_rather_than_finds_nothing(
+    models, monkeypatch, tmp_path
+):
+    settings = frozen(**arm(models))
+    assert settings.version == PACKAGE
+    older = settings.model_copy(update={"options": settings.options | {"package": "mem0ai 2.0.0"}})
+    with pytest.raises(Blocked, match=r"measures mem0ai 2\.0\.0"):
+        drive(older, lambda mem0: mem0.add(SCOPE, said(mem0, 0, "Text")))
+
+    monkeypatch.setenv("MEMSWEEP_HOME", str(tmp_path / "elsewhere"))
+    for call in (lambda mem0: mem0.search(SCOPE, "a", 1), lambda mem0: mem0.delete_scope(SCOPE)):
+        with pytest.raises(Blocked, match="pgvector_env"):
+            drive(settings, call)
+
+
+def test_a_database_that_cannot_serve_says_why_and_its_password_stays_secret(memsweep, models, monkeypatch):
+    with pytest.raises(BadInput, match="name of an environment variable") as raised:
+        frozen(**arm(models, pgvector_env=f"postgresql://me:{KEY}@127.0.0.1:9/db"))
+    assert KEY not in str(raised.value)
+
+    settings = frozen(**arm(models, pgvector_env="VECTORS"))
+    address = memsweep.database_url.rpartition("@")[2]
+    for url, fault, words in [
+        ("", Blocked, "holds no postgresql"),
+        (f"postgres:/me:{KEY}@127.0.0.1:9", Blocked, "holds no postgresql"),
+        (f"postgresql://me:{KEY}@127.0.0.1:9/db", Transient, "cannot connect"),
+        (f"postgresql://memsweep:{KEY}@{address}", Blocked, "password"),
+    ]:
+        monkeypatch.setenv("VECTORS", url)
+        with pytest.raises(fault, match=words) as raised:
+            drive(settings, lambda mem0: mem0.listing(SCOPE))
+        assert KEY not in str(raised.value)
+
+
+def test_without_the_package_submitting_says_how_to_install_it(models, monkeypatch):
+    def missing(name):
+        raise metadata.PackageNotFoundError(name)
+
+    monkeypatch.setattr(metadata, "version", missing)
+    for use in (
+        lambda: frozen(**arm(models)),
+        lambda: mem0_package.prompt("extractor", "mem0:fact-retrieval"),
+    ):
+        with pytest.raises(BadInput, match=r"pip install '\.\[mem0\]'"):
+            use()
+
+
+def test_its_prompt_serves_an_extractor_with_its_version_and_a_fixed_date(memsweep, provider):
+    extractor = role(provider, "extractor", prompt="mem0:fact-retrieval")
+    file = memsweep.sweep(extractor=extractor, arms={"facts": {"strategy": "facts"}})
+
+    memsweep.run(file)
+
+    system, user = (message["content"] for message in provider.calls[0].body["messages"])
+    original = mem0_package.load("mem0.configs.prompts").FACT_RETRIEVAL_PROMPT
+    assert system == original.replace(str(date.today()), "2025-01-01").strip() != original.strip()
+    assert "<conversation>" in user
+    assert f"mem0:fact-retrieval ({PACKAGE})" in json.dumps(memsweep.report(file.stem))
+    wrong = memsweep.sweep(answerer=role(provider, "answerer", prompt="mem0:fact-retrieval"))
+    assert "for the extractor" in memsweep.run(wrong, code=2).err
+
+
+@pytest.mark.slow
+def test_beam_is_ingested_on_one_worker_and_answered_on_another_and_nothing_is_left(
+    alone, provider, models, store
+):
+    options, held = store
+
+    beam_on_two_workers(alone, provider, {"mem0": arm(models, **options) | {"strategy": "native"}})
+
+    ((listed,),) = alone.sql("SELECT listed FROM scopes")
+    print(f"{len(models.chats)} chunks, {listed} memories")
+    assert listed > len(models.chats) > 50
+    assert held() == []
+    stored = str(alone.sql("SELECT * FROM runs")) + "".join(each.log.read_text() for each in alone.processes)
+    assert KEY not in stored
+    assert "postgresql://" not in stored
