@@ -77,7 +77,7 @@ def of_comparison(comparison: Comparison) -> OwnFigures | None:
 
 
 def figures_as_json(found: OwnFigures | None, name: str) -> dict[str, Any] | None:
-    return found and {key: asdict(each) for key, each in found.figures[name].items()}
+    return {key: asdict(each) for key, each in found.figures[name].items()} if found else None
 
 
 def print_figures(console: Console, found: OwnFigures | None) -> None:
