@@ -2,6 +2,7 @@
 
 import difflib
 import os
+import re
 import tomllib
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,7 +14,7 @@ from pydantic_core import ErrorDetails
 from models.errors import BadInput
 from models.settings import LOCAL
 from models.sweep_file import JudgeFile, JudgeSection, Name, SweepFile
-from orchestrator import text_files
+from orchestrator import sweep_spelling, text_files
 
 Schema = TypeVar("Schema", bound=BaseModel)
 MAX_TEXT = text_files.MB  # A sweep file or a prompt.
@@ -40,16 +41,26 @@ def _read(schema: type[Schema], path: Path | None, overrides: Sequence[str]) -> 
     text = read_text(path, "sweep file") if path else ""
     try:
         document = tomllib.loads(text)
-    except tomllib.TOMLDecodeError as error:
-        hint = " Put a Windows path in single quotes." if "\\" in str(error) or "hex" in str(error) else ""
+    except RecursionError:
+        raise text_files.too_deep(str(path)) from None
+    except ValueError as error:
+        hint = (
+            " Put a Windows path or a pattern in single quotes."
+            if "\\" in str(error) or "hex" in str(error)
+            else ""
+        )
         if any(mark in text for mark in "\u00a0\u2018\u2019\u201c\u201d"):
             hint += " It has non-breaking spaces or curly quotes; retype them as plain ones."
+        if re.search(r"=\s*(True|TRUE|False|FALSE)\b", text):
+            hint += " Write true and false in lower case."
         raise BadInput(f"{path} is not valid TOML: {error}.{hint}") from None
+    text_files.check_depth(str(path), document)
+    document = sweep_spelling.table(document, str(path))
     _anchor(document, path.parent if path else Path())
     for override in anchored(overrides):
         _override(document, override)
     try:
-        return schema.model_validate(document)
+        return schema.model_validate(sweep_spelling.table(document, "--set"))
     except ValidationError as error:
         raise BadInput(f"{path or '--set'}: " + "\n  ".join(map(_explain, error.errors()))) from None
 
@@ -67,6 +78,7 @@ def anchored(overrides: Sequence[str]) -> list[str]:
         key, equals, value = (part.strip() for part in override.partition("="))
         if not (key and equals):
             raise BadInput(f"--set takes KEY=VALUE, such as benchmark.tiers=1M, and got {key!r}.")
+        key = sweep_spelling.key(key)
         fixed.append(f"{key}={_located(key, str(_value(key, value)), Path()) or value}")
     return fixed
 
@@ -102,7 +114,7 @@ def _value(key: str, text: str) -> Any:
     """A bare value stays as typed, for the schema to convert: as a number, the version 1.10 would be 1.1."""
     try:
         value = tomllib.loads(f"value = {text}")["value"]
-    except tomllib.TOMLDecodeError:
+    except (ValueError, RecursionError):
         return text
     return value if isinstance(value, str | list | dict) or ".params." in key else text
 

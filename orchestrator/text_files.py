@@ -22,8 +22,12 @@ _MARKS = (
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
-# Accents, typographic marks and emoji in UTF-8. Text in Windows-1252 does not hold these runs by chance.
-_UTF8 = re.compile(rb"[\xc2\xc3][\x80-\xbf]|[\xe2-\xef][\x80-\xbf]{2}(?<!\xa0\xbb)|\xf0\x9f")
+# Runs that text in Windows-1252 does not hold by chance: accents, marks, emoji and Asian scripts in UTF-8,
+# and words in another legacy encoding, such as Cyrillic.
+_FOREIGN = re.compile(
+    rb"[\xc2\xc3][\x80-\xbf]|\xe2[\x80-\xbf]{2}|\xf0\x9f|\xef\xbb\xbf"
+    rb"|(?:[\xd0-\xef][\x80-\xbf]{1,2}){3}|[\xc0-\xff]{5}"
+)
 
 
 def read_bytes(path: Path, limit: int = MAX_HELD, what: str = "file") -> bytes:
@@ -65,12 +69,12 @@ def decoded(path: Path, pieces: Iterable[bytes]) -> Iterator[str]:
             try:
                 text = decoder.decode(piece, final=not piece)
             except UnicodeDecodeError as error:
-                if encoding != "utf-8" or not ascii_so_far or _UTF8.search(error.object):
+                if encoding != "utf-8" or not ascii_so_far or _FOREIGN.search(error.object):
                     raise
                 encoding, decoder = "cp1252", codecs.getincrementaldecoder("cp1252")()
                 text = decoder.decode(error.object)
-            if encoding == "cp1252" and (mixed := _UTF8.search(piece)):
-                raise UnicodeDecodeError(encoding, piece, *mixed.span(), "UTF-8")
+            if encoding == "cp1252" and (mixed := _FOREIGN.search(piece)):
+                raise UnicodeDecodeError(encoding, piece, *mixed.span(), "another encoding")
         except UnicodeDecodeError as error:
             line += error.object.count(b"\n", 0, error.start)
             raise BadInput(
@@ -89,13 +93,18 @@ def check_size(where: Path | str, size: int, limit: int) -> None:
 
 
 def check_depth(where: Path | str, value: object) -> None:
+    if is_too_deep(value):
+        raise too_deep(where)
+
+
+def is_too_deep(value: object) -> bool:
     level = [value]
     for _ in range(MAX_DEPTH + 1):
         containers = [each for each in level if isinstance(each, dict | list | tuple)]
         if not containers:
-            return
+            return False
         level = list(chain.from_iterable(c.values() if isinstance(c, dict) else c for c in containers))
-    raise too_deep(where)
+    return True
 
 
 def too_deep(where: Path | str) -> BadInput:

@@ -12,6 +12,7 @@ from functools import cache
 from typing import Any
 
 from models.benchmark import Message, Question
+from orchestrator import text_files
 from orchestrator.benchmarks.files import Malformed
 
 # Real ones have about 40,000 characters, and parsing takes hundreds of times the text's size in memory.
@@ -49,6 +50,8 @@ def questions(probing: object, chat: Sequence[Message], prefix: str) -> tuple[Qu
     """Numbered as in published results: through the categories in alphabetical order."""
     if isinstance(probing, str):
         probing = _literal(probing)
+        if text_files.is_too_deep(probing):
+            raise RecursionError  # `reading` says where, and what the limit is.
     if not isinstance(probing, dict) or not all(isinstance(category, str) for category in probing):
         raise Malformed("probing_questions must map each category to its questions")
     positions: dict[str, list[int]] = defaultdict(list)

@@ -17,6 +17,7 @@ from orchestrator.imports import cells, files, rows
 from orchestrator.imports.rows import Row
 
 TIER = "all"
+_USUAL_ROLES = {"user", "assistant", "system", "developer", "tool", "function"}
 _HEADER = rows.Header(
     (("conversation", "conversation_id"), ("question",)),
     "found no header with the columns conversation and question. Add them, and answer or rubric.",
@@ -41,7 +42,7 @@ def logs(path: Path) -> Iterator[Log]:
             cells.number(row, "latency", set()),
             cells.number(row, "cost", set()),
         )
-    _say_unread(path, records)
+    _say_what_is_odd(path, records)
 
 
 class Custom:
@@ -58,7 +59,7 @@ class Custom:
         idle = [key for key in own if not (own[key] if self._sheet is None else key in self._sheet)]
         if len(idle) == len(own):
             raise BadInput(
-                f"{path}: no conversation has questions. Add them, or set benchmark.questions to a spreadsheet."
+                f"{path}: no conversation has questions. Add them, or name a sheet in benchmark.questions."
             )
         if idle:
             _warn(f"{path}: {len(idle)} of {len(own)} conversations have no question, and do not run.")
@@ -66,7 +67,7 @@ class Custom:
     def read(self, keys: Sequence[str]) -> Iterator[Conversation]:
         records, places = Records(), {key: place for place, key in enumerate(self.conversations)}
         found: Iterator[tuple[str, Row]] = iter(())
-        passed = len(places)
+        passed, owners = len(places), dict[str, str]()
         for key in keys:
             # The file can only be read forwards, so a key that is out of order costs a fresh start.
             if places[key] <= passed:
@@ -75,8 +76,16 @@ class Custom:
             if (row := next((row for name, row in found if name == key), None)) is None:
                 raise BadInput(f"{self._path} changed while it was being read. Try again.")
             asked = records.question_rows(row) if self._sheet is None else self._sheet.get(key, [])
-            yield _conversation(key, records.messages(row), asked, self._tier)
-        _say_unread(self._path, records)
+            conversation = _conversation(key, records.messages(row), asked, self._tier)
+            for question, written in zip(conversation.questions, asked, strict=True):
+                # Comparisons pair questions by their ids alone.
+                if (owner := owners.setdefault(question.key, key)) != key:
+                    raise written.refuse(
+                        f"conversation {owner!r} has a question {question.key!r} too. "
+                        "Give each question its own id, or leave the ids out."
+                    )
+            yield conversation
+        _say_what_is_odd(self._path, records)
 
 
 def _conversation(key: str, messages: tuple[Message, ...], asked: Sequence[Row], tier: str) -> Conversation:
@@ -107,7 +116,7 @@ def _sheet(path: Path) -> list[Row]:
     if not table:
         raise BadInput(f"{path}: there are no questions in it. Write a row for each.")
     table = [records.known(row, QUESTION) for row in table]
-    _say_unread(path, records)
+    _say_what_is_odd(path, records)
     return table
 
 
@@ -123,9 +132,11 @@ def _by_conversation(table: Sequence[Row], keys: Sequence[str], path: Path) -> d
     return dict(grouped)
 
 
-def _say_unread(path: Path, records: Records) -> None:
+def _say_what_is_odd(path: Path, records: Records) -> None:
     if names := [repr(name[:60]) for name in records.unread]:
         _warn(f"{path}: not read: {', '.join(names[:20])}{' and more' if names[20:] else ''}.")
+    if roles := [repr(role[:60]) for role in sorted(records.roles - _USUAL_ROLES)]:
+        _warn(f"{path}: these roles are kept as they are, and do not count as user: {', '.join(roles[:20])}.")
 
 
 @cache  # Choosing questions reads a file twice; say it once.

@@ -2,6 +2,7 @@
 
 import json
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -50,6 +51,7 @@ class Records:
 
     def __init__(self) -> None:
         self.unread: dict[str, None] = {}
+        self.roles: set[str] = set()
 
     def row(self, where: str, record: object, keys: Mapping[str, Sequence[str]]) -> Row:
         if not isinstance(record, dict):
@@ -61,7 +63,7 @@ class Records:
         for key, others in keys.items():
             if name := next((each for each in (key, *others) if each in left), None):
                 found[key] = left.pop(name)
-        self.unread.update(dict.fromkeys(left))
+        self.unread.update(dict.fromkeys([*left, *["a column with no header"] * row.has_unnamed]))
         return replace(row, cells=found)
 
     def messages(self, conversation: Row) -> tuple[Message, ...]:
@@ -76,12 +78,14 @@ class Records:
                 raise row.refuse('it has no role. Write "role": "user", or another.')
             if not {"content", "text", "tool_calls"} & set(map(rows.column, record)):
                 raise row.refuse('it has no content. Write "content": "..." in it.')
-            if (named := identifier(row, "session")) not in (None, label):
+            if cells.stated(row, "session") and (named := identifier(row, "session")) != label:
                 session, label = session + bool(position), named
             if time := dates.moment(row, "time"):
                 firsts.setdefault(session, time)
             source_id = identifier(row, "id") or ""
-            result.append(Message(position, source_id, session, role.casefold(), self._content(row), time))
+            role = unicodedata.normalize("NFKC", role).casefold()
+            self.roles.add(role)
+            result.append(Message(position, source_id, session, role, self._content(row), time))
         numbered = not any(each.source_id for each in result)
         return tuple(
             replace(
@@ -104,7 +108,7 @@ class Records:
         for call in _list(message, "tool_calls"):
             shown = call.get("function", call) if isinstance(call, dict) else call
             texts.append(f"[tool call] {json.dumps(shown, ensure_ascii=False)}")
-        return "\n".join(texts)
+        return unicodedata.normalize("NFC", "\n".join(texts))
 
     def _part(self, message: Row, part: object) -> str:
         if isinstance(part, str):
@@ -158,21 +162,21 @@ def _question(row: Row, default_key: str, positions: Mapping[str, list[int]]) ->
     answer, rubric = _text(row, "answer"), _several(row, "rubric", _LINES)
     if not (rubric or answer):
         raise row.refuse("the question has no answer and no rubric. Write one of them.")
-    evidence = set()
+    evidence = []
     for cited in _several(row, "evidence", re.compile(r"[,;|\r\n]")):
         name = identifier(Row(row.where, {"evidence": cited}), "evidence") or ""
         if not name or not (found := name if name in positions else matching(name, positions)):
             raise row.refuse(
                 f"the evidence {cited!r} is the id of no message in its conversation. Mend or remove it."
             )
-        evidence.add(tuple(positions[found]))
+        evidence.append(tuple(positions[found]))
     return Question(
         key=identifier(row, "id") or default_key,
         text=text,
         category=(identifier(row, "category") or "general").casefold(),
         rubric=tuple(rubric or [answer or ""]),
         reference=answer,
-        evidence=tuple(sorted(evidence)),
+        evidence=tuple(dict.fromkeys(evidence)),
         labels=_labels(row),
     )
 
@@ -181,7 +185,7 @@ def _text(row: Row, column: str) -> str | None:
     if isinstance(row.cells.get(column), dict | list):
         raise row.refuse(f"{column} must be one text. Several things to look for go in a rubric.")
     text = cells.verbatim(row, column)
-    return text and _LINES.sub("\n", text.strip())
+    return text and _LINES.sub("\n", unicodedata.normalize("NFC", text).replace("\u00a0", " ").strip())
 
 
 def _several(row: Row, column: str, separator: re.Pattern[str]) -> list[str]:

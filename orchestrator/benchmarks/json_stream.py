@@ -49,7 +49,10 @@ class JsonStream:
         while True:
             try:
                 value, end = self._decoder.raw_decode(self._text, self._at)
-                break
+                length = end - self._at
+                # A number at the end of what has been read may have more digits.
+                if len(self._text) - end >= _LONGEST_TOKEN or not self._hold(length + _LONGEST_TOKEN):
+                    break
             except json.JSONDecodeError as error:
                 held = len(self._text) - self._at
                 if error.msg.startswith("Unterminated") or len(self._text) - error.pos < _LONGEST_TOKEN:
@@ -63,9 +66,9 @@ class JsonStream:
                 raise text_files.too_deep(where) from None
             except ValueError as error:
                 raise BadInput(f"{where}: {error}. Mend that record.") from None
-        text_files.check_size(where, end - self._at, text_files.MAX_HELD)
+        text_files.check_size(where, length, text_files.MAX_HELD)
         text_files.check_depth(where, value)
-        self._longest = max(self._longest, end - self._at)
+        self._longest = max(self._longest, length)
         self._advance(end)
         return line, value
 

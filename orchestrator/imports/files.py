@@ -6,7 +6,7 @@ from typing import Any
 
 from models.errors import BadInput
 from orchestrator import text_files
-from orchestrator.imports import bundle, mem0, rows, table
+from orchestrator.imports import bundle, mem0, rows, table, workbook
 from orchestrator.imports.runs import Contents
 
 
@@ -26,8 +26,10 @@ def parse(path: Path, header: rows.Header) -> list[rows.Row] | dict[str, Any]:
     data = text_files.read_bytes(path)
     if data.startswith(b"PAR1"):
         return rows.of_records(path, enumerate(_parquet(path, data), 1))
-    if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        raise BadInput(f"{path}: this is a workbook or an archive. Save the table as CSV.")
+    if data.startswith(b"PK\x03\x04"):
+        return workbook.read(path, data, header)
+    if data.startswith(b"\xd0\xcf\x11\xe0"):
+        raise BadInput(f"{path}: this workbook is in the old xls format, or locked. Save it as xlsx or CSV.")
     text = rows.unfenced(text_files.decode(path, data))
     start = text.lstrip()
     if not start:
@@ -40,8 +42,11 @@ def parse(path: Path, header: rows.Header) -> list[rows.Row] | dict[str, Any]:
         if error.msg != "Extra data":
             raise BadInput(f"{path}, line {error.lineno}: cut off, or not JSON ({error.msg}).") from None
         return rows.of_json_lines(path, text)
-    except (ValueError, RecursionError) as error:
+    except RecursionError:
+        raise text_files.too_deep(path) from None
+    except ValueError as error:
         raise BadInput(f"{path}: cannot be read as JSON ({error}).") from None
+    text_files.check_depth(path, document)
     return document if isinstance(document, dict) else rows.of_records(path, enumerate(document, 1))
 
 

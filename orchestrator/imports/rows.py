@@ -13,7 +13,7 @@ from typing import Any
 from models.errors import BadInput
 
 _DELIMITERS = ",;\t|"
-_HEADER_WITHIN = 30  # Rows.
+HEADER_WITHIN = 30  # Rows.
 _LONGEST_CELL = 1 << 28
 
 
@@ -24,12 +24,17 @@ class Header:
     needs: tuple[tuple[str, ...], ...]  # One column of each.
     missing: str  # What to say if no line has them.
 
+    def fits(self, cells: Iterable[str | None]) -> bool:
+        names = {column(cell or "") for cell in cells}
+        return all(names.intersection(choices) for choices in self.needs)
+
 
 @dataclass(frozen=True, slots=True)
 class Row:
     where: str
     cells: Mapping[str, Any]  # By column, less those that are empty.
     is_csv: bool = False
+    has_unnamed: bool = False  # A value under an empty header, which is not among the cells.
 
     def refuse(self, cause: str) -> BadInput:
         return BadInput(f"{self.where}: {cause}")
@@ -96,14 +101,29 @@ def of_csv(path: Path, text: str, header: Header) -> list[Row]:
     return [row for row in rows if row.cells]
 
 
+def of_grid(
+    place: str, first: int, names: Sequence[str | None], lines: Iterable[Sequence[str | None]]
+) -> list[Row]:
+    """A sheet's cells under its header, which is row number `first`. None is a formula with no value."""
+    columns = _columns(f"{place} {first}", [name or "" for name in names])
+    rows = []
+    for number, cells in enumerate(lines, first + 1):
+        if None in cells:
+            raise BadInput(f"{place} {number}: a formula has no value yet. Open the workbook and save it.")
+        if any(cell and cell.strip() for cell in cells[len(columns) :]):
+            raise BadInput(f"{place} {number}: a cell stands under no header. Name its column.")
+        if [column(cell or "") for cell in cells] != columns:
+            rows.append(_row(f"{place} {number}", columns, cells))
+    return [row for row in rows if row.cells]
+
+
 def _find(path: Path, lines: Sequence[str], header: Header) -> tuple[int, str, list[str]]:
-    for number, line in enumerate(lines[:_HEADER_WITHIN]):
+    for number, line in enumerate(lines[:HEADER_WITHIN]):
         for delimiter in _DELIMITERS:
             cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-            names = set(map(column, cells))
-            if all(names.intersection(choices) for choices in header.needs):
+            if header.fits(cells):
                 return number, delimiter, cells
-    if any(line.lstrip().startswith("{") for line in lines[:_HEADER_WITHIN]):
+    if any(line.lstrip().startswith("{") for line in lines[:HEADER_WITHIN]):
         raise BadInput(f"{path}: this looks like JSON with other text above it. Remove what is not JSON.")
     raise BadInput(f"{path}: {header.missing}")
 
@@ -125,4 +145,5 @@ def _row(where: str, columns: Sequence[str], values: Sequence[Any], is_csv: bool
         for name, value in zip(columns, values, strict=False)
         if name and value is not None and not (isinstance(value, str) and not value.strip())
     }
-    return Row(where, cells, is_csv)
+    unnamed = any(not name and value for name, value in zip(columns, values, strict=False))
+    return Row(where, cells, is_csv, unnamed)

@@ -276,6 +276,7 @@ def test_malformed_content_is_refused_with_its_cause(tmp_path, chat, questions, 
         ([row(1, questions="{'a': [")], "conversation_id 1: probing_questions is cut off"),
         ([row(1, questions="dict(a=[])")], "not a Python literal"),
         ([row(1, questions="[" * 5000)], "nested too deeply"),
+        ([row(1, questions="{'a': " + "[" * 70 + "]" * 70 + "}")], "The limit is 64 levels"),
         ([row(1, questions=" " * (MAX_LITERAL + 1))], "the limit is 1,000,000"),
     ],
 )

@@ -1,3 +1,5 @@
+import gzip
+
 import pytest
 
 from models.errors import BadInput
@@ -87,3 +89,37 @@ def test_a_name_is_the_same_with_its_accent_written_apart(file):
 def test_an_override_of_a_models_parameter_keeps_its_type(file):
     sweep = read(file, ["judge.params.temperature=0.5", "judge.params.logprobs=true"])
     assert sweep.judge.params == {"temperature": 0.5, "logprobs": True}
+
+
+def test_keys_and_fixed_words_may_be_in_any_letter_case(file):
+    more = '[arms.Mine]\nbackend = "builtin"\nstrategy = "hybrid"\nmax_share = { raw = 0.5 }\n'
+    file.write_text(TEXT + more, encoding="utf-8")
+    plain = read(file, ["arms.Mine.unit=session", "judge.model=lexical", "judge.params.topP=1"])
+    loud = TEXT.replace("[benchmark]", "[Benchmark]").replace("path", "PATH") + more.title()
+    file.write_bytes(gzip.compress(loud.encode()))
+
+    assert read(file, ["Arms.Mine.Unit=Session", "judge.model=Lexical", "judge.params.topP=1"]) == plain
+    assert (list(plain.arms), plain.judge.params) == (["Mine"], {"topP": 1})
+
+
+@pytest.mark.parametrize(
+    ("more", "message"),
+    [
+        ('Path = "other"', "benchmark.path stands twice"),
+        ('[filters]\ndrop_patterns = ["\\bcron\\b"]', "is a backspace"),
+        ("[judge]\nreuse_verdicts = False", "true and false in lower case"),
+        ("tiers = " + "[" * 65 + "]" * 65, "64 levels"),
+        ("tiers = " + "[" * 5000, "64 levels"),
+        ("#" * 1_000_000, "limit of 1 MB"),
+    ],
+    ids=lambda text: text[:20],
+)
+def test_what_would_be_misread_is_refused(file, more, message):
+    file.write_text(TEXT + more, encoding="utf-8")
+    with pytest.raises(BadInput, match=message):
+        read(file)
+
+
+def test_a_pattern_in_single_quotes_keeps_its_backslashes(file):
+    file.write_text(TEXT + "[filters]\ndrop_patterns = ['\\bcron\\x08']", encoding="utf-8")
+    assert read(file).filters.drop_patterns == (r"\bcron\x08",)

@@ -1,0 +1,59 @@
+import csv
+import gzip
+import io
+import json
+
+import openpyxl
+
+from tests.pages import ROOT, run_page
+
+EXAMPLE = ROOT / "examples" / "own-logs"
+
+
+def test_the_page_takes_a_user_from_logs_to_a_comparison(memsweep, tmp_path):
+    ran = run_page("docs/own-logs.md", memsweep, tmp_path)
+    printed = {each.command.split()[1]: each.result.out for each in ran}
+
+    assert "scheduled" in printed["plan"]
+    assert "Mühle Brandt" in printed["export"]
+    assert "no-jobs" in (tmp_path / "my-logs" / "comparison.html").read_text()
+    compared = memsweep("compare", "own-logs/everything", "own-logs/no-jobs", "--json").json
+    assert (compared["pairs"], compared["regressions"], compared["verdict"]) == (9, 0, "unresolved")
+    assert compared["gains"] > 0
+
+
+def test_the_export_is_the_same_however_the_files_were_saved(memsweep, tmp_path):
+    logs = (EXAMPLE / "logs.jsonl").read_text(encoding="utf-8")
+    table = list(csv.reader((EXAMPLE / "questions.csv").read_text(encoding="utf-8").splitlines()))
+    titled = [["Our questions"], [], [name.title() for name in table[0]], *table[1:3], [], *table[3:]]
+
+    def text(delimiter, rows=titled):
+        csv.writer(stream := io.StringIO(), delimiter=delimiter).writerows(rows)
+        return stream.getvalue()
+
+    book = openpyxl.Workbook()
+    for row in titled:
+        book.active.append([int(cell) if cell.isdigit() else cell for cell in row])
+    book.save(workbook := io.BytesIO())
+    loose = logs.replace('"user"', '"User"').replace("2025-03-04", "4 March 2025").replace("\n", "\r\n\r\n")
+    as_list = json.dumps(list(map(json.loads, logs.splitlines())), indent=1).replace(
+        "2025-03-18", "3/18/2025"
+    )
+    forms = [
+        (logs.encode(), text(",", table).encode()),
+        (loose.encode("cp1252"), text(";").encode("cp1252")),
+        (loose.encode("utf-16"), text("\t").encode("utf-16")),
+        (gzip.compress(logs.encode("utf-8-sig")), gzip.compress(text(",").encode("utf-8-sig"))),
+        (as_list.encode(), workbook.getvalue()),
+    ]
+    exports = []
+    for number, (conversations, questions) in enumerate(forms):
+        paths = {"path": tmp_path / f"logs-{number}", "questions": tmp_path / f"questions-{number}"}
+        paths["path"].write_bytes(conversations)
+        paths["questions"].write_bytes(questions)
+        file = memsweep.sweep(benchmark={"name": "Custom", **paths}, arms={"raw": {"strategy": "Raw"}})
+        memsweep.run(file)
+        exports.append(memsweep.export(file.stem).replace(file.stem, "sweep"))
+
+    assert len(exports[0].splitlines()) == 9
+    assert exports == [exports[0]] * len(forms)
