@@ -142,6 +142,17 @@ baselines = Table(
     _created(),
 )
 
+# A sweep's newest row stands. It names the sweep, which comes later, and outlives a deletion of it.
+registrations = Table(
+    "registrations",
+    metadata,
+    _id(),
+    _required("sweep", Text),
+    _required("hash", Text),
+    _required("content", Json),
+    _created(),
+)
+
 # The rows that one stage produced for one conversation. Runs link to outputs and do not own them.
 outputs = Table(
     "outputs",
