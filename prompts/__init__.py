@@ -14,7 +14,12 @@ _OWN = {
     "locomo": {"answerer": "answerer-locomo.v1", "judge": "judge-locomo.v1"},
     "longmemeval": {"judge": "judge-longmemeval.v1"},
 }
-_REQUIRED = {"extractor": {"conversation"}, "answerer": {"memories", "question"}, "judge": {"answer", "item"}}
+_REQUIRED = {
+    "extractor": {"conversation"},
+    "answerer": {"memories", "question"},
+    "judge": {"answer", "item"},
+    "order": {"answer", "item"},
+}
 _DIVIDER = re.compile(r"^--- user ---\n", re.MULTILINE)
 _SLOT = re.compile(r"\{\{\s*(\w+)\s*\}\}")
 

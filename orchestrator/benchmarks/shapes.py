@@ -1,5 +1,6 @@
 """Checking a published data set's records against their shape."""
 
+import math
 from typing import Annotated, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ValidationError
@@ -7,8 +8,16 @@ from pydantic import BaseModel, BeforeValidator, ValidationError
 from orchestrator.benchmarks.files import Malformed
 
 Shape = TypeVar("Shape", bound=BaseModel)
-# Gold answers and ids are sometimes numbers.
-Words = Annotated[str, BeforeValidator(lambda value: str(value) if type(value) in (int, float) else value)]
+
+
+def _spelled(value: object) -> object:
+    """Gold answers and ids are sometimes numbers. A data frame writes 3 as 3.0, and a gap as NaN."""
+    if isinstance(value, float) and math.isfinite(value):
+        return str(value).removesuffix(".0")
+    return str(value) if type(value) is int else value
+
+
+Words = Annotated[str, BeforeValidator(_spelled)]
 
 
 def shaped(shape: type[Shape], value: object, *place: object) -> Shape:

@@ -37,6 +37,8 @@ def export(
     write = None if format == BUNDLE else writer_for(format)
     if json and format != "jsonl":
         raise BadInput(f"--json means --format jsonl, so it cannot go with --format {format}. Leave one out.")
+    if measurements and format == HYPOTHESES:
+        raise BadInput(f"--format {format} holds answers alone. Leave --measurements out.")
     if format in BINARY and output is None:
         raise BadInput(f"--format {format} is not text. Name a file with --output.")
     with stack.snapshot() as db:

@@ -68,22 +68,18 @@ def to_hypotheses(results: RunResults, measurements: bool = False) -> bytes:
     return "".join(f"{json.dumps(row)}\n" for row in rows).encode()
 
 
-HYPOTHESES = "longmemeval"
-FORMATS: dict[str, Writer] = {
-    "jsonl": to_jsonl,
-    "csv": to_csv,
-    "parquet": to_parquet,
-    "mem0": to_mem0,
-    HYPOTHESES: to_hypotheses,
-}
+HYPOTHESES = "longmemeval"  # Answers alone, with no place for measurements.
+FORMATS: dict[str, Writer] = {"jsonl": to_jsonl, "csv": to_csv, "parquet": to_parquet, "mem0": to_mem0}
 BUNDLE = "bundle"  # It needs more than a run's results, so `orchestrator.imports.bundle` writes it.
 BINARY = ("parquet", BUNDLE)
 
 
 def writer_for(format: str) -> Writer:
+    if format.lower() == HYPOTHESES:
+        return to_hypotheses
     if format.lower() not in FORMATS:
         raise BadInput(
-            f"There is no export format {format!r}. Choose one of {', '.join([*FORMATS, BUNDLE])}."
+            f"There is no export format {format!r}. Choose one of {', '.join([*FORMATS, HYPOTHESES, BUNDLE])}."
         )
     return FORMATS[format.lower()]
 
