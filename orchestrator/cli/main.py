@@ -20,6 +20,7 @@ from orchestrator.cli import (
     start,
     study,
     transfer,
+    upkeep,
 )
 from orchestrator.cli.output import say
 
@@ -44,6 +45,7 @@ COMMANDS: dict[str, list[Callable[..., Any]]] = {
         remove.delete,
         operate.down,
     ],
+    "Maintain": [upkeep.migrate, upkeep.health, upkeep.backup, upkeep.restore],
     "Read": [read.report, show.show, compare.compare, gate.gate, transfer.export, transfer.import_],
 }
 for panel, commands in COMMANDS.items():
