@@ -28,9 +28,9 @@ class GatedProvider(Provider):
         schema = call.body.get("response_format", {}).get("json_schema", {}).get("schema")
         return digest(self.url, call.model, call.body["messages"], params, schema, 1)
 
-    async def _respond(self, call, prompt, cap):
+    async def _respond(self, call, prompt, cap, body):
         if call.role in self._gates and self.count(call.role) >= self._gates[call.role]:
             self._held.append(call)
             while call.role in self._gates:
                 await asyncio.sleep(0.01)
-        return await super()._respond(call, prompt, cap)
+        return await super()._respond(call, prompt, cap, body)
