@@ -12,7 +12,7 @@ from typing import Any, Literal
 from pydantic import JsonValue
 
 from models.benchmark import Unit
-from models.sweep_file import Access, Filters, Price, Section, Shares, Strategy
+from models.sweep_file import Access, Control, Filters, Price, Section, Shares, Strategy
 
 Stage = Literal["ingest", "answer", "judge", "cleanup", "label"]
 STAGES: tuple[Stage, ...] = ("ingest", "answer", "judge")  # Those that a score rests on.
@@ -104,6 +104,7 @@ class AnswerSettings(Section):
     max_share: Shares = {}
     answer_after: Literal["conversation", "all"] = "conversation"
     allow_empty: bool = False
+    control: Control | None = None
 
 
 class JudgeSettings(Section):

@@ -80,6 +80,8 @@ Variable = Annotated[str, AfterValidator(_variable)]
 Names = Annotated[tuple[str, ...], BeforeValidator(_listed)]
 Pattern = Annotated[str, AfterValidator(_pattern)]
 Strategy = Literal["raw", "facts", "hybrid", "native"]
+Control = Literal["none", "full", "oracle", "swapped", "planted"]
+HANDED = ("none", "full", "oracle")  # Controls whose context the harness chooses, with no memory system.
 Shares = dict[Literal["raw", "facts"], Annotated[float, Field(ge=0, le=1)]]
 
 
@@ -161,6 +163,7 @@ class JudgeFile(Section):
 
 
 class ArmSection(Access):
+    control: Control | None = None
     backend: str = "builtin"
     url: Url | None = None
     version: Annotated[str | None, BeforeValidator(_quoted)] = None

@@ -1,14 +1,17 @@
 """What a sweep will take, worked out from its file and its data before anything is spent."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from statistics import fmean
 
-from models.benchmark import Chunk, Selection
+from models.benchmark import Chunk, Question, Selection
 from models.census import Sifted, Tally, sift
 from models.memory import CHARS_PER_TOKEN, estimate_tokens
 from models.results import Extraction, judged_items
 from models.settings import STAGES, Embedder, Model, RunSettings, digest, essentials
+from models.sweep_file import HANDED
+from orchestrator import controls
 from orchestrator.analysis.census import Census, census
 from orchestrator.analysis.comparison import WIDE_RATIO
 from worker.llm.calls import OUTPUT_CAPS
@@ -17,6 +20,7 @@ from worker.llm.limiter import DEFAULT_CONCURRENCY
 from worker.llm.pieces import batches, pieces
 from worker.memory import strategies
 from worker.memory.catalog import backend_class
+from worker.memory.context import is_handed
 from worker.scoring.yes_no import needs_no_judge
 
 # What only a run can tell is assumed, and the plan says so.
@@ -69,15 +73,17 @@ def estimate(
     loads: dict[tuple[str, str, str], tuple[RunSettings, Load]] = {}
     contexts: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
     tallies: dict[str, list[Tally]] = defaultdict(list)
-    conversations = questions = 0
-    for chosen in selections:
-        conversations, questions = conversations + 1, questions + len(chosen.questions)
-        counted = set()
-        for name, settings in arms.items():
+    asked: dict[tuple[str, str], int] = {}
+    counted: set[tuple[str, str, str]] = set()
+    for takers, chosen in controls.by_arm(arms, selections):
+        if (place := (chosen.conversation.tier, chosen.conversation.key)) not in asked:
+            asked[place], counted = len(chosen.questions), set()
+        for name in takers:
+            settings = arms[name]
             sifted = sift(chosen.conversation.messages, settings.ingest.filters, settings.ingest.unit)
             chunks = _chunks(chosen, sifted)
             tallies[name] += sifted.census
-            context = _context(chunks, settings)
+            context = _context(chunks, settings, chosen.questions)
             contexts[chosen.conversation.tier][name] += [context] * len(chosen.questions)
             for stage, target, load in _loads(chosen, chunks, context, settings):
                 key = (stage, target, signatures[name][stage, target])
@@ -97,12 +103,15 @@ def estimate(
         for tier, by_arm in contexts.items()
     }
     counts = {arm: found for arm, each in tallies.items() if (found := census(each, ingested=False))}
-    return Plan(conversations, questions, stages, means, counts, seconds_per_verdict, list(_uneven(means)))
+    uneven = _uneven(means, {name for name, settings in arms.items() if settings.answer.control is None})
+    return Plan(len(asked), sum(asked.values()), stages, means, counts, seconds_per_verdict, list(uneven))
 
 
 def _signatures(settings: RunSettings) -> dict[tuple[str, str], str]:
     ingest = settings.ingest
-    written = digest(essentials(ingest))
+    # These two have scopes of their own, and share the extraction of the chunks in them.
+    own = settings.answer.control if settings.answer.control in ("swapped", "planted") else None
+    written = digest(essentials(ingest), own)
     answered = digest(written, essentials(settings.answer))
     extracted = digest(ingest.unit, ingest.filters, ingest.extractor and essentials(ingest.extractor))
     return {
@@ -123,8 +132,14 @@ def _chunks(chosen: Selection, sifted: Sifted) -> list[Chunk]:
     ]
 
 
-def _context(chunks: list[Chunk], settings: RunSettings) -> float:
+def _context(chunks: list[Chunk], settings: RunSettings, questions: Sequence[Question]) -> float:
     limits, strategy = settings.answer, settings.ingest.strategy
+    if limits.control in HANDED:
+        sizes = [(chunk.sources, estimate_tokens(chunk.text) + _DATE_TOKENS) for chunk in chunks]
+        return fmean(
+            sum(size for sources, size in sizes if is_handed(limits.control, question, sources))
+            for question in questions
+        )
     raw_size = sum(len(m.content) for c in chunks for m in c.messages) / CHARS_PER_TOKEN / max(1, len(chunks))
     share = {"raw": 1, "hybrid": min(_RAW_PLACES, limits.max_share.get("raw", 1))}.get(strategy, 0)
     raw = min(len(chunks), limits.top_k * share)
@@ -214,9 +229,9 @@ def _add(
     )
 
 
-def _uneven(contexts: Mapping[str, Mapping[str, int]]) -> Iterator[str]:
-    for tier, sizes in contexts.items():
-        least, most = min(sizes, key=lambda arm: sizes[arm]), max(sizes, key=lambda arm: sizes[arm])
+def _uneven(contexts: Mapping[str, Mapping[str, int]], arms: set[str]) -> Iterator[str]:
+    for tier, sizes in contexts.items() if arms else ():
+        least, most = (pick(sorted(arms), key=sizes.__getitem__) for pick in (min, max))
         if sizes[most] > WIDE_RATIO * sizes[least]:
             yield (
                 f"At {tier}, arm {most} injects about {sizes[most]:,} tokens a question and arm {least} "

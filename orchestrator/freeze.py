@@ -23,6 +23,7 @@ from models.settings import (
     differences,
 )
 from models.sweep_file import (
+    HANDED,
     Access,
     ArmSection,
     EmbedderSection,
@@ -127,6 +128,12 @@ def require_key(who: str, access: Access) -> None:
 
 
 def _arm(file: SweepFile, name: str, arm: ArmSection, kept: Mapping[str, Prompt]) -> RunSettings:
+    handed = arm.control in HANDED
+    if handed and (unused := arm.model_fields_set - {"control", "answerer"}):
+        raise BadInput(
+            f'arms.{name}.{min(unused)}: control = "{arm.control}" uses no memory system, and takes only '
+            "an answerer. Leave the key out."
+        )
     remembering, extractor = backend(name, arm), None
     if arm.strategy in EXTRACTING:
         extractor = _model("extractor", _overlay(file.extractor, arm.extractor), kept)
@@ -139,7 +146,7 @@ def _arm(file: SweepFile, name: str, arm: ArmSection, kept: Mapping[str, Prompt]
             keep_memories=file.keep_memories if arm.keep_memories is None else arm.keep_memories,
             strategy=arm.strategy,
             unit=arm.unit,
-            filters=_filters(arm.filters or file.filters),
+            filters=None if handed else _filters(arm.filters or file.filters),
             extractor=extractor,
             embedder=_embedder(name, arm, _overlay(file.embedder, arm.embedder)),
         ),

@@ -15,7 +15,7 @@ from models.settings import JudgeSettings, Model, RunSettings, differences, dige
 from models.store import baselines, conversations, plans, shards, status, sweeps
 from models.store.plans import Part, Step, Subject
 from models.sweep_file import Filters, SweepFile
-from orchestrator import freeze, sweep_reader
+from orchestrator import controls, freeze, sweep_reader
 from orchestrator.benchmarks import catalog
 
 _OWNERS = {"url": "backend", "options": "backend", "protocol": "judge", "order_prompt": "judge"}
@@ -40,16 +40,17 @@ def submit(
         freeze.require_keys(arms)
     if not shared:
         freeze.fetch_local(model for settings in arms.values() for model in settings.models.values())
-    tiers: dict[str, list[Subject]] = defaultdict(list)
-    for chosen in catalog.load(file.benchmark):
+    tiers: dict[str, dict[str, list[Subject]]] = defaultdict(lambda: {arm: [] for arm in arms})
+    for takers, chosen in controls.by_arm(arms, catalog.load(file.benchmark)):
         id, question_ids = conversations.store(db, chosen.conversation)
         asked = tuple(sorted(question_ids[question.key] for question in chosen.questions))
-        tiers[chosen.conversation.tier].append(Subject(id, chosen.conversation.key, asked))
+        for arm in takers:
+            tiers[chosen.conversation.tier][arm].append(Subject(id, chosen.conversation.key, asked))
     wanted = {
         (arm, tier, repeat): subjects
         for repeat in range(1, file.repeats + 1)
-        for tier, subjects in tiers.items()
-        for arm in arms
+        for tier, by_arm in tiers.items()
+        for arm, subjects in by_arm.items()
     }
     shards.lock(db)
     source = {"path": str(path.absolute()), "overrides": sweep_reader.anchored(overrides)}

@@ -13,6 +13,7 @@ from models.settings import UNKNOWN, essentials
 from orchestrator.analysis import price as prices
 from orchestrator.analysis.noise import Noise, noise
 from orchestrator.analysis.paired import Difference, Pair, as_family, difference
+from orchestrator.analysis.summary import failure_causes
 
 WIDE_RATIO = 2  # Of context sizes.
 _MOST_OF_IT = 2 / 3
@@ -26,6 +27,10 @@ class Side:
 
     name: str
     runs: tuple[RunResults, ...]
+
+    @property
+    def control(self) -> str | None:
+        return self.runs[0].run.settings.answer.control
 
     def outcomes(self) -> dict[str, list[Outcome]]:
         """By question id, in the benchmark's order: one for each repeat."""
@@ -83,7 +88,9 @@ def compare(base: Side, candidate: Side, by: str = "category") -> Comparison:
     }
     matched = {key: each for key, each in scored.items() if each.base and each.candidate}
     if not matched:
-        raise BadInput(f"{base.name} and {candidate.name} have no question that both scored.")
+        causes = failure_causes([o for side in (first, second) for each in side.values() for o in each])
+        why = "".join(f" {count:,} failed of one error: {cause}" for cause, count in list(causes.items())[:1])
+        raise BadInput(f"{base.name} and {candidate.name} have no question that both scored.{why}")
     overall, groups = effects(list(matched.values()), by)
     priced = prices.price(base.runs, matched), prices.price(candidate.runs, matched)
     return Comparison(
@@ -149,8 +156,9 @@ def other_judge(base: Side, candidate: Side) -> list[str]:
 def other_data(base: Side, candidate: Side) -> list[str]:
     """The conversations and questions that have one name and are known not to be the same."""
     one, two = (side.runs[0] for side in (base, candidate))
+    digests = {} if "swapped" in (base.control, candidate.control) else one.digests
     unlike = [
-        f"conversation {key}" for key, digest in one.digests.items() if two.digests.get(key, digest) != digest
+        f"conversation {key}" for key, digest in digests.items() if two.digests.get(key, digest) != digest
     ]
     theirs = {outcome.question.key: outcome.question for outcome in two.outcomes}
     for mine in (outcome.question for outcome in one.outcomes):
@@ -177,6 +185,8 @@ def _cost_flag(base: Side, candidate: Side, matched: Mapping[str, Matched], over
 
 
 def _context_flags(base: Side, candidate: Side, priced: tuple[prices.Price, prices.Price]) -> Iterator[str]:
+    if base.control or candidate.control:
+        return  # A control's context is unlike an arm's by design.
     one, two = (each.injected_tokens for each in priced)
     if one is not None and two is not None and max(one, two) > WIDE_RATIO * min(one, two):
         yield (

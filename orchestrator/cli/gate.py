@@ -64,6 +64,7 @@ def gate(
     """Hold a run against a baseline, for CI. Exit status: 0 pass, 1 fail, 3 cannot tell."""
     from models.store import baselines
     from orchestrator import sides
+    from orchestrator.analysis import validity
     from orchestrator.analysis.comparison import unlike_settings
     from orchestrator.analysis.gate import Limits, gate
     from orchestrator.reports.gate import GateReport, as_json, as_junit, as_markdown, print_gate
@@ -84,7 +85,7 @@ def gate(
     with stack.snapshot() as db:
         candidate = sides.side(db, run)
         base = sides.side(db, baselines.PREFIX * bool(baselines.find(db, against)) + against)
-    flags = []
+    flags = [f"Validity: {warning}" for warning in validity.warnings([base, candidate])]
     if sides.needs_rescoring(base, candidate):
         base = _rescored(base, candidate, workers)
         flags.append(f"The baseline was rescored with the run's judge, as {base.runs[0].run.sweep}.")

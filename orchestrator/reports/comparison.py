@@ -3,6 +3,7 @@
 from dataclasses import asdict
 from typing import Any
 
+from orchestrator.analysis import validity
 from orchestrator.analysis.comparison import Comparison, Effect
 from orchestrator.analysis.intervals import Interval
 from orchestrator.analysis.noise import Noise
@@ -21,6 +22,7 @@ def as_json(comparison: Comparison) -> dict[str, Any]:
 
     own = official.of_comparison(comparison)
     return {
+        "validity": validity.warnings([comparison.base, comparison.candidate]),
         "runs": sides(
             ([r.run.name for r in comparison.base.runs], [r.run.name for r in comparison.candidate.runs])
         ),

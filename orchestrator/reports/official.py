@@ -67,8 +67,10 @@ def own_figures(groups: Groups, keys: Collection[str] | None = None) -> OwnFigur
     asked = {
         name: [o for run in runs for o in run.outcomes if keys is None or o.question.key in keys]
         for name, runs in groups.items()
+        if runs[0].run.settings.answer.control != "planted"  # Its questions are not the benchmark's.
     }
-    return OwnFigures(benchmark, {name: official(benchmark, each, wrong) for name, each in asked.items()})
+    figures = {name: official(benchmark, each, wrong) for name, each in asked.items()}
+    return OwnFigures(benchmark, figures) if figures else None
 
 
 def of_comparison(comparison: Comparison) -> OwnFigures | None:

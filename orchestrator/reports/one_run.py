@@ -6,6 +6,7 @@ from rich.console import Console
 
 from models.results import RunResults, Usage
 from models.settings import RunSettings, essentials
+from orchestrator.analysis.comparison import Side
 from orchestrator.analysis.costs import Spread, StageCost, costs, injection
 from orchestrator.analysis.ingest import ingest_figures
 from orchestrator.analysis.retrieval import retrieval_metrics
@@ -16,6 +17,7 @@ from orchestrator.reports.official import own_figures, print_figures
 
 
 def print_run(console: Console, results: RunResults) -> None:
+    scores.print_validity(console, [Side(results.run.name, (results,))])
     console.print(text.literal(results.run.name, "bold cyan"))
     scores.print_method(console, {results.run.name: results.run.settings})
     scores.print_judging(console, {results.run.name: results})

@@ -6,6 +6,8 @@ from typing import Any
 
 from models.results import RunResults
 from models.settings import essentials
+from orchestrator.analysis import validity
+from orchestrator.analysis.comparison import Side
 from orchestrator.analysis.costs import costs, injection
 from orchestrator.analysis.ingest import ingest_figures
 from orchestrator.analysis.retrieval import RetrievalMetrics, retrieval_metrics
@@ -23,6 +25,8 @@ def as_json(results: RunResults) -> dict[str, Any]:
     prompts = {role: model.prompt for role, model in run.settings.models.items() if model.prompt}
     return {
         "run": run.name,
+        "validity": validity.warnings([Side(run.name, (results,))]),
+        "control": run.settings.answer.control,
         "sweep": run.sweep,
         "arm": run.arm,
         "tier": run.tier,
@@ -50,9 +54,12 @@ def as_json(results: RunResults) -> dict[str, Any]:
 
 
 def sweep_as_json(results: Sequence[RunResults]) -> dict[str, Any]:
+    sides = sides_of(results)
     return {
+        "validity": validity.warnings(sides),
         "runs": [as_json(each) for each in results],
-        "noise": {name: asdict(found) for name, found in noise_floors(sides_of(results)).items()},
+        "standings": [asdict(each) for each in validity.standings(sides)],
+        "noise": {name: asdict(found) for name, found in noise_floors(sides).items()},
     }
 
 

@@ -9,6 +9,8 @@ from rich.text import Text
 
 from models.results import PASS_MARK, RunResults
 from models.settings import BASELINES, RunSettings, essentials
+from orchestrator.analysis import validity
+from orchestrator.analysis.comparison import Side
 from orchestrator.analysis.ingest import ingest_figures
 from orchestrator.analysis.summary import Summary, failure_causes, mean_rounded_down
 from orchestrator.reports import text
@@ -47,6 +49,11 @@ def score_table(header: str, summaries: Sequence[tuple[str, Summary]]) -> Table:
             for name, summary in summaries
         ),
     )
+
+
+def print_validity(console: Console, sides: Sequence[Side]) -> None:
+    for warning in validity.warnings(sides):
+        console.print(text.literal(f"Validity: {warning}", "bold red"))
 
 
 def print_method(console: Console, runs: Mapping[str, RunSettings]) -> None:

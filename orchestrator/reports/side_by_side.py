@@ -13,10 +13,12 @@ from orchestrator.analysis.costs import costs, injection
 from orchestrator.analysis.noise import Noise, noise
 from orchestrator.analysis.retrieval import retrieval_metrics
 from orchestrator.analysis.summary import Summary, by_category, summarise
+from orchestrator.analysis.validity import standings
 from orchestrator.reports import scores, text
 from orchestrator.reports.comparison import noise_sentence
 from orchestrator.reports.official import own_figures, print_figures
 
+STANDING_HEADERS = ["arm", "questions", "floor", "pass", "ceiling", "of the way"]
 _GAP = 2  # Between two columns of a table.
 
 
@@ -25,6 +27,7 @@ def print_sweep(console: Console, results: Sequence[RunResults]) -> None:
         return
     runs = _labelled(results)
     overall = [(label, summarise(each.outcomes)) for label, each in runs.items()]
+    scores.print_validity(console, sides := sides_of(results))
     console.print(text.literal(", ".join(dict.fromkeys(each.run.sweep for each in results)), "bold cyan"))
     scores.print_method(console, {label: each.run.settings for label, each in runs.items()})
     scores.print_judging(console, runs)
@@ -34,7 +37,10 @@ def print_sweep(console: Console, results: Sequence[RunResults]) -> None:
     console.print(scores.score_table("run", overall))
     summaries = [summary for _, summary in overall]
     scores.print_gaps(console, sum(summary.pending for summary in summaries), summaries)
-    if floors := noise_floors(sides_of(results)):
+    if rows := standing_rows(sides):
+        text.heading(console, "Between floor and ceiling", "on the questions that all three scored")
+        console.print(text.table(STANDING_HEADERS, rows))
+    if floors := noise_floors(sides):
         text.heading(console, "Noise floor")
     for name, found in floors.items():
         console.print(text.literal(noise_sentence(name, found)))
@@ -54,6 +60,18 @@ def sides_of(results: Sequence[RunResults]) -> list[Side]:
     for each in results:
         repeats.setdefault("/".join(each.run.name.split("/")[start:3]), []).append(each)
     return [Side(name, tuple(runs)) for name, runs in repeats.items()]
+
+
+def standing_rows(sides: Sequence[Side]) -> list[list[str]]:
+    return [
+        [
+            each.arm,
+            text.whole(each.questions),
+            *map(text.percent, (each.floor, each.pass_rate, each.ceiling)),
+            text.ABSENT if each.position is None else f"{each.position:.0%}",
+        ]
+        for each in standings(sides)
+    ]
 
 
 def noise_floors(sides: Sequence[Side]) -> dict[str, Noise]:

@@ -31,6 +31,16 @@ def look_up(model: str) -> Price | None:
     return price if price.input or price.output else None
 
 
+def context_window(model: str) -> int | None:
+    """In tokens, from the same table."""
+    from genai_prices import Usage, calc_price
+
+    try:
+        return calc_price(Usage(), model.rpartition("/")[2]).model.context_window
+    except LookupError:
+        return None
+
+
 def cost(
     price: Price | None, input_tokens: float, output_tokens: float, cached_tokens: int = 0
 ) -> float | None:

@@ -8,6 +8,7 @@ from models.benchmark import Question
 from models.memory import Cut, Hit, Kind, Memory, estimate_tokens
 from models.results import Retrieved
 from models.settings import AnswerSettings
+from models.sweep_file import HANDED, Control
 from worker.memory.strategies import show_date
 
 _SPARE = 4
@@ -28,7 +29,7 @@ def select(hits: Sequence[Hit], settings: AnswerSettings) -> tuple[Retrieved, ..
         kind, tokens = hit.memory.kind, estimate_tokens(hit.memory.text)
         weight = tokens if budget else 1  # A share is of the token budget, or else of the places.
         cut: Cut | None = None
-        if places >= settings.top_k:
+        if places >= settings.top_k and settings.control not in HANDED:
             cut = "top_k"
         elif settings.min_score is not None and hit.score is not None and hit.score < settings.min_score:
             cut = "min_score"
@@ -42,6 +43,21 @@ def select(hits: Sequence[Hit], settings: AnswerSettings) -> tuple[Retrieved, ..
         places += cut != "max_share"
         marked.append(Retrieved(hit.memory.ref, hit.score, cut, kind, tokens, hit.memory.sources))
     return tuple(marked)
+
+
+def is_handed(control: Control | None, question: Question, sources: Sequence[int]) -> bool:
+    if control == "oracle":
+        return any(at in sources for piece in question.evidence for at in piece)
+    return control == "full"
+
+
+def handed(
+    settings: AnswerSettings, question: Question, ranked: Sequence[Hit], history: Sequence[Memory]
+) -> list[Hit]:
+    """What a control gives in place of a search. The best match comes first, for the extractive baseline."""
+    found = {hit.memory.id for hit in ranked}
+    every = [*ranked, *(Hit(memory, None) for memory in history if memory.id not in found)]
+    return [hit for hit in every if is_handed(settings.control, question, hit.memory.sources or ())]
 
 
 def fields(question: Question, memories: Sequence[Memory]) -> dict[str, str]:

@@ -8,6 +8,7 @@ from models.memory import Hit, Memory
 from models.results import Answer, Retrieval
 from models.store import outputs, scopes
 from models.store.scopes import Scope
+from models.sweep_file import HANDED
 from worker.faults import Failure
 from worker.job import Job, together
 from worker.memory import context
@@ -34,6 +35,8 @@ async def search_all(
     if (most := backend.traits.max_top_k) and settings.top_k > most:
         backend.notes.add(f"The backend gives at most {most} results, and top_k is {settings.top_k}.")
 
+    everything = await backend.listing(scope.name) if settings.control in ("full", "oracle") else None
+
     async def search(id: int) -> Retrieval | Answer:
         try:
             hits, latency_ms = await gateway.call(
@@ -44,6 +47,9 @@ async def search_all(
         except Failure as failure:
             return Answer(None, str(failure))
         hits = [_traced(hit, origins) for hit in hits]
+        if settings.control in HANDED:
+            hits = context.handed(settings, questions[id], hits, everything.memories if everything else ())
+            latency_ms = 0
         retrieval = Retrieval(context.select(hits, settings), latency_ms)
         by_ref = {kept.ref: hit.memory for hit, kept in zip(hits, retrieval.hits, strict=True)}
         # An outside hit may differ from its record, which a resumed shard reads.
@@ -61,7 +67,8 @@ async def search_all(
             raise await _given_up(job, scope, _LOST)
         if len(listing.memories) < scope.listed:
             backend.notes.add("A few memories were gone from the backend by the last search.")
-    if len(retrievals) == job.work.total and not any(each.hits for each in retrievals.values()):
+    empty = len(retrievals) == job.work.total and not any(each.hits for each in retrievals.values())
+    if empty and settings.control is None:  # A control may find nothing, and that is its result.
         await _flag_empty(job, scope, backend.notes, stored=bool(known) or scope.listed is None)
     if backend.notes:
         await job.write(scopes.note, scope.name, backend.notes)

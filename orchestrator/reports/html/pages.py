@@ -13,6 +13,7 @@ import jinja2
 from models.errors import BadInput
 from models.results import RunResults
 from models.settings import essentials
+from orchestrator.analysis import validity
 from orchestrator.analysis.comparison import Comparison, Side, compare, other_data, other_judge
 from orchestrator.analysis.paired import Difference, as_family
 from orchestrator.analysis.price import price
@@ -22,7 +23,7 @@ from orchestrator.reports import official, show, text
 from orchestrator.reports.html import plots, questions
 from orchestrator.reports.html.questions import Lookup, Row
 from orchestrator.reports.scores import baselines
-from orchestrator.reports.side_by_side import noise_floors, sides_of
+from orchestrator.reports.side_by_side import STANDING_HEADERS, noise_floors, sides_of, standing_rows
 
 
 def comparison_page(comparison: Comparison, lookup: Lookup) -> str:
@@ -61,6 +62,7 @@ def report_page(name: str, results: Sequence[RunResults], lookup: Lookup) -> str
         own=official.own_figures({each.run.name: [each] for each in results}),
         headline=_headline(sides, compared, differences),
         compared=compared,
+        standings=(STANDING_HEADERS, standing_rows(sides)),
         flags=[*apart, *dict.fromkeys(flag for each in compared for flag in each.flags)],
         differences=differences,
         axis=plots.about_zero((d.delta, d.delta_ci) for d in differences.values()),
@@ -83,7 +85,7 @@ def _against_the_first(sides: Sequence[Side]) -> tuple[list[Comparison], list[st
     firsts: dict[str, Side] = {}
     compared, apart = [], []
     for side in sides:
-        if (first := firsts.setdefault(side.runs[0].run.tier, side)) is side:
+        if side.control or (first := firsts.setdefault(side.runs[0].run.tier, side)) is side:
             continue
         if other_judge(first, side) or other_data(first, side):
             apart.append(f"{side.name} is not compared with {first.name}: their judges or data differ.")
@@ -154,6 +156,7 @@ def _render(template: str, sides: Sequence[Side], rows: Sequence[Row], lookup: L
         style=_resource("page.css"),
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        validity=validity.warnings(sides),
         cautions=list(_cautions(runs)),
         tiers=tiers,
         failures=failure_causes([outcome for each in runs for outcome in each.outcomes]),

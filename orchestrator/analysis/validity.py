@@ -1,0 +1,147 @@
+"""Whether an experiment measured anything: where arms stand among the controls, and signs that it did not."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+
+from models.results import Outcome, RunResults, Usage
+from orchestrator.analysis.comparison import Side
+from orchestrator.analysis.paired import Pair, difference
+from orchestrator.analysis.summary import failure_causes, summarise
+
+NEAR = 0.05  # An arm this close to the floor or the ceiling, as a share of the way between them, sits at it.
+FOUND = 0.9  # Of the planted facts.
+_FLOORS, _CEILINGS = ("none", "swapped"), ("oracle", "full")  # The first that a tier has is taken.
+
+
+@dataclass(frozen=True, slots=True)
+class Standing:
+    """An arm's pass rate beside its tier's floor and ceiling, on the questions that all of them scored."""
+
+    arm: str
+    control: str | None
+    questions: int
+    pass_rate: float
+    floor: float | None
+    ceiling: float | None
+    position: float | None  # 0 at the floor and 1 at the ceiling. None unless one is above the other.
+
+
+def standings(sides: Sequence[Side]) -> list[Standing]:
+    """Of the arms in each tier that has a floor or a ceiling."""
+    return [each for tier in _tiers(sides) if _bounds(tier) != (None, None) for each in _standings(tier)]
+
+
+def warnings(sides: Sequence[Side]) -> list[str]:
+    runs = list({each.run.name: each for side in sides for each in side.runs}.values())
+    of_tiers = [
+        warning for tier in _tiers(sides) for check in (_at_a_bound, _controls) for warning in check(tier)
+    ]
+    return [*_one_error(runs), *of_tiers, *_no_usage(runs)]
+
+
+def _tiers(sides: Sequence[Side]) -> list[list[Side]]:
+    tiers: dict[str, list[Side]] = defaultdict(list)
+    for side in sides:
+        tiers[side.runs[0].run.tier].append(side)
+    return list(tiers.values())
+
+
+def _bounds(tier: Sequence[Side]) -> tuple[Side | None, Side | None]:
+    floor, ceiling = (
+        next((side for kind in kinds for side in tier if side.control == kind), None)
+        for kinds in (_FLOORS, _CEILINGS)
+    )
+    return floor, ceiling
+
+
+def _passes(side: Side) -> dict[str, float]:
+    """By scored question, the share of repeats that passed."""
+    scores = {key: [o.score.passed for o in each if o.score] for key, each in side.outcomes().items()}
+    return {key: fmean(each) for key, each in scores.items() if each}
+
+
+def _standings(tier: Sequence[Side]) -> Iterator[Standing]:
+    bounds = [_passes(side) if side else None for side in _bounds(tier)]
+    for side in tier:
+        own = _passes(side)
+        if common := [key for key in own if all(key in bound for bound in bounds if bound is not None)]:
+            rate = fmean(own[key] for key in common)
+            low, high = (None if bound is None else fmean(bound[key] for key in common) for bound in bounds)
+            position = None if low is None or high is None or high <= low else (rate - low) / (high - low)
+            yield Standing(side.name, side.control, len(common), rate, low, high, position)
+
+
+def _at_a_bound(tier: Sequence[Side]) -> Iterator[str]:
+    arms, places = [each for each in _standings(tier) if each.control is None], []
+    for each in arms:
+        low, high = each.floor or 0, 1 if each.ceiling is None else each.ceiling
+        if high <= low:
+            yield (
+                f"At {tier[0].runs[0].run.tier} the ceiling ({high:.0%}) is not above the floor ({low:.0%}), "
+                "so these questions cannot show what memory does."
+            )
+            return
+        places.append((each.pass_rate - low) / (high - low))
+    rates = ", ".join(f"{each.arm} {each.pass_rate:.0%}" for each in arms)
+    if places and max(places) <= NEAR:
+        yield f"Every arm sits at the floor ({rates}). Check that memories reach the answerer, and the judge."
+    elif places and min(places) >= 1 - NEAR:
+        yield f"Every arm sits at the ceiling ({rates}), so these questions cannot show a gain."
+
+
+def _controls(tier: Sequence[Side]) -> Iterator[str]:
+    floor = next((side for side in tier if side.control == "none"), None)
+    for side in tier:
+        if side.control == "planted":
+            found = summarise([outcome for run in side.runs for outcome in run.outcomes])
+            if found.pass_rate is not None and found.pass_rate < FOUND:
+                yield (
+                    f"{side.name} found only {found.passed:,} of {found.scored:,} planted facts. "
+                    "`memsweep diagnose` says where the others were lost."
+                )
+        elif side.control == "swapped" and floor:
+            low, own, asked = _passes(floor), _passes(side), side.outcomes()
+            pairs = [Pair(asked[key][0].conversation, low[key], own[key]) for key in own if key in low]
+            if pairs and (above := difference(pairs)).verdict == "better":
+                yield (
+                    f"{side.name} is {above.delta * 100:.1f} points above {floor.name} with another "
+                    "conversation's memories. Scopes may leak, or any text at all helps."
+                )
+
+
+def _one_error(runs: Sequence[RunResults]) -> Iterator[str]:
+    outcomes = [outcome for run in runs for outcome in run.outcomes]
+    causes = failure_causes(outcomes)
+    cause, count = next(iter(causes.items()), ("", 0))
+    if count > 1 and 2 * count > (failed := sum(causes.values())):
+        yield (
+            f"One error left {count:,} of {len(outcomes):,} questions unscored ({failed:,} failed in all): "
+            f"{cause[:200]}"
+        )
+
+
+def _no_usage(runs: Sequence[RunResults]) -> Iterator[str]:
+    for run in runs:
+        if run.run.settings.imported:
+            # A table need not tell what was used, but one that tells of nothing ran no model.
+            told = [each.cost_usd for each in _usages(run.outcomes) if each.cost_usd is not None]
+            if told and not any(told):
+                yield f"Every cost that {run.run.name} records is zero. Check that a model was called at all."
+            continue
+        extractions = [each.usage for ingest in run.ingests for each in ingest.extractions if each.facts]
+        calls = [each for each in (*extractions, *_usages(run.outcomes)) if each.calls]
+        if silent := sum(not each.input_tokens for each in calls):
+            yield (
+                f"{silent:,} of {len(calls):,} model replies in {run.run.name} recorded no usage, so its "
+                "cost is not known. Check that a real model gave them."
+            )
+
+
+def _usages(outcomes: Sequence[Outcome]) -> Iterator[Usage]:
+    """Of results, since a call that failed is expected to tell none."""
+    for outcome in outcomes:
+        if outcome.answer and outcome.answer.error is None:
+            yield outcome.answer.usage
+        yield from (verdict.usage for verdict in outcome.verdicts if verdict.score is not None)

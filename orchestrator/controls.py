@@ -1,0 +1,115 @@
+"""What control arms are given: the conversations of `swapped` and `planted`, and what the others require."""
+
+import random
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from itertools import chain, groupby, islice
+
+from models.benchmark import Message, Question, Selection, chunk_spans
+from models.errors import BadInput
+from models.memory import estimate_tokens
+from models.settings import RunSettings
+from worker.llm.calls import OUTPUT_CAPS
+from worker.llm.cost import context_window
+
+_THINGS = ("locker", "boat", "greenhouse", "telescope", "beehive")
+_SYLLABLES = [consonant + vowel for consonant in "bdgkmprtvz" for vowel in "aiou"]
+_FRAMING = 8  # Tokens for a message's role and date.
+
+
+def by_arm(
+    arms: Mapping[str, RunSettings], selections: Iterable[Selection]
+) -> Iterator[tuple[list[str], Selection]]:
+    """Each conversation in each form that some arms take it in, with those arms."""
+    takers: dict[str | None, list[str]] = {}
+    for name, settings in arms.items():
+        control = settings.answer.control
+        takers.setdefault(control if control in ("swapped", "planted") else None, []).append(name)
+    has_evidence = False
+    for tier, of_tier in groupby(selections, lambda chosen: chosen.conversation.tier):
+        # Each takes the one before it, and the first the second, so that adding later ones changes none.
+        firsts = list(islice(of_tier, 2))
+        if "swapped" in takers and len(firsts) < 2:
+            raise BadInput(
+                f"arms.{takers['swapped'][0]}: swapped needs another conversation, and tier {tier} has one. "
+                "Choose two or more."
+            )
+        donor = firsts[-1]
+        for chosen in chain(firsts, of_tier):
+            _require_room(arms, chosen)
+            has_evidence |= any(question.evidence for question in chosen.questions)
+            if None in takers:
+                yield takers[None], chosen
+            if "swapped" in takers:
+                yield takers["swapped"], swapped(chosen, donor)
+            if "planted" in takers:
+                yield takers["planted"], planted(chosen)
+            donor = chosen
+    for name, settings in arms.items():
+        if settings.answer.control == "oracle" and not has_evidence:
+            raise BadInput(f'arms.{name}: no question names its evidence, so there is no oracle. Use "full".')
+
+
+def swapped(chosen: Selection, donor: Selection) -> Selection:
+    """One conversation's questions after another's messages. Their evidence lies past the last of those."""
+    messages = donor.conversation.messages
+    questions = tuple(
+        replace(each, evidence=tuple(tuple(len(messages) + at for at in piece) for piece in each.evidence))
+        for each in chosen.questions
+    )
+    return Selection(replace(chosen.conversation, messages=messages, questions=questions), questions)
+
+
+def planted(chosen: Selection) -> Selection:
+    """Made-up facts spread from start to end, each a chunk of its own, and a question for each."""
+    conversation, own = chosen.conversation, chosen.conversation.messages
+    draw = random.Random(f"{conversation.tier}/{conversation.key}")
+    starts = [span.start for span in chunk_spans((message.session for message in own), "pair")]
+    messages: list[Message] = []
+    questions, taken = [], 0
+    for number, thing in enumerate(_THINGS):
+        before = starts[number * (len(starts) - 1) // (len(_THINGS) - 1)]
+        messages += own[taken:before]
+        taken = before
+        name, password = (_word(draw) for _ in range(2))
+        subject, key = f"the password for my {name.title()} {thing}", f"{conversation.key}_planted_{number}"
+        questions.append(
+            Question(
+                key,
+                f"What is {subject}?",
+                "planted",
+                rubric=(password,),
+                reference=password,
+                evidence=((len(messages),),),
+                asked_at=chosen.questions[0].asked_at,
+            )
+        )
+        said = {"user": f"Please remember that {subject} is {password}.", "assistant": "I will remember it."}
+        messages += [replace(own[before], source_id=key, role=r, content=text) for r, text in said.items()]
+    numbered = tuple(replace(each, position=at) for at, each in enumerate([*messages, *own[taken:]]))
+    return Selection(replace(conversation, messages=numbered, questions=tuple(questions)), tuple(questions))
+
+
+def _word(draw: random.Random) -> str:
+    # Of a generator's methods, only `random` is the same in every version of Python.
+    return "".join(_SYLLABLES[int(draw.random() * len(_SYLLABLES))] for _ in range(4))
+
+
+def _require_room(arms: Mapping[str, RunSettings], chosen: Selection) -> None:
+    for name, settings in arms.items():
+        model, conversation = settings.answer.answerer, chosen.conversation
+        if settings.answer.control != "full" or model.prompt is None:
+            continue
+        if (window := model.context_length or context_window(model.name)) is None:
+            raise BadInput(
+                f"arms.{name}: full needs to know how many tokens {model.name} takes. "
+                "Set the answerer's context_length."
+            )
+        needed = sum(estimate_tokens(message.content) + _FRAMING for message in conversation.messages)
+        needed += estimate_tokens(model.prompt.text) + OUTPUT_CAPS["answerer"]
+        if needed > window:
+            raise BadInput(
+                f"arms.{name}: conversation {conversation.key} of tier {conversation.tier} needs about "
+                f"{needed:,} tokens with the reply, and {model.name} takes {window:,}. "
+                'Use control = "oracle" as the ceiling, or a smaller tier.'
+            )
