@@ -71,10 +71,13 @@ def save(db: Connection, name: str, results: RunResults, records: Mapping[str, R
         made = [row for o in asked[key] for row in _of_question(link, question_ids[o.question.key], o)]
         if key in ingests:
             made += [(tables.extractions, row_of(link["ingest"], None, e)) for e in ingests[key].extractions]
-            embedded = {"ingest": ingests[key].embeddings, "answer": ingests[key].query_embeddings}
+            embedded = {
+                link["ingest"]: ingests[key].embeddings,
+                link["answer"]: ingests[key].query_embeddings,
+            }
             made += [
-                (tables.embeddings, values_of(usage, output_id=link[stage], key=f"{place:09}"))
-                for stage, usages in embedded.items()
+                (tables.embeddings, values_of(usage, output_id=output_id, key=f"{place:09}"))
+                for output_id, usages in embedded.items()
                 for place, usage in enumerate(usages)
             ]
             if scope := records[key].scope:

@@ -18,7 +18,7 @@ from rich.console import Console
 from orchestrator.reports.text import table
 from tests.fakes.memory_server import MemoryServer
 from tests.fakes.provider import Provider
-from tests.harness import MEMSWEEP, Harness, roles
+from tests.harness import MEMSWEEP, Harness, roles, until
 from tests.shared_data import shared
 
 FACTS = {"facts": {"strategy": "facts"}}
@@ -195,7 +195,7 @@ def ten_million(folder):
 
 def status(harness):
     seconds = {}
-    for repeats in (4, 667):  # Five conversations in three stages.
+    for repeats in (3, 500):  # Five conversations in four stages.
         file = harness.sweep(benchmark={"name": "sample", "conversations": "0-4"}, repeats=repeats)
         harness("submit", file)
         times = []
@@ -209,6 +209,35 @@ def status(harness):
     yield Figure(f"status: {many:,} / {few} shards", f"{slow:.2f} s / {quick:.2f} s", slow / quick, at_most=2)
 
 
+def scale_out(harness):
+    seconds = {}
+    for count in (1, 4):
+        harness.start_workers(count, "--slots", 1)
+        with Provider(latency=0.5) as provider:
+            file, started = harness.sweep(repeats=24, **roles(provider)), time.monotonic()
+            harness.run(file)
+            seconds[count] = time.monotonic() - started
+        harness.stop_processes()
+        harness.sql("DELETE FROM workers")
+    yield Figure(
+        "1 worker / 4", f"{seconds[1]:.1f} s / {seconds[4]:.1f} s", seconds[1] / seconds[4], at_least=3.5
+    )
+
+
+def takeover(harness):
+    (doomed,) = harness.start_workers(1)
+    with Provider(latency=5) as provider:
+        benchmark = {"name": "sample", "conversations": "0"}
+        harness("submit", harness.sweep(benchmark=benchmark, **roles(provider)))
+        until(lambda: len(provider.calls) == 5)  # Every answer is in flight.
+        doomed.kill()
+        killed = time.monotonic()
+        harness.start_workers(1)
+        until(lambda: len(provider.calls) > 5)
+        took = time.monotonic() - killed
+    yield Figure("a dead worker's shard goes on, s", "the default lease", took, at_most=30)
+
+
 SCENARIOS = {
     "latency": latency_bound,
     "requests": limit_bound("request limit", 0.9, 0.01, rpm=6000),
@@ -218,6 +247,8 @@ SCENARIOS = {
     "overhead": overhead,
     "growth": growth,
     "status": status,
+    "workers": scale_out,
+    "takeover": takeover,
 }
 
 
