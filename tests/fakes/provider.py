@@ -121,6 +121,9 @@ class Provider(Server):
         except (ValueError, LookupError, TypeError):
             return _response(error(400, "Not a chat or embedding request"))
         role = "extractor" if "extract" in model else "judge" if "judge" in model else "answerer"
+        if model.startswith("gpt-"):  # One name in every role, as in the presets.
+            schema = json.dumps(body.get("response_format"))
+            role = "extractor" if '"facts"' in schema else "judge" if '"score"' in schema else role
         role = "embedder" if embedding else role
         digest = hashlib.sha256(f"{model}\n{prompt}".encode(errors="surrogatepass")).hexdigest()
         call = Call(

@@ -106,14 +106,19 @@ def test_stray_bytes_are_refused_as_logs_and_as_questions(file, start, rest):
 
 @given(st.dictionaries(st.sampled_from(["answer", "rubric", "source_chat_ids"]), VALUES))
 def test_beams_literal_reads_as_its_json_does(fields):
-    probing = {"recall": [{"question": "What?", "rubric": ["this"]} | json.loads(json.dumps(fields))]}
+    class Infinite(float):
+        def __repr__(self):  # Python has no literal for infinity.
+            return "1e999" if self > 0 else "-1e999"
+
+    def probing(constant):
+        said = json.loads(json.dumps(fields), parse_constant=constant)
+        return {"recall": [{"question": "What?", "rubric": ["this"]} | said]}
 
     def read(form):
         with suppress(files.Malformed):
             return beam_records.questions(form, (), "q")
 
-    # Python has no literal for infinity.
-    assert read(repr(probing).replace("inf", "1e999")) == read(probing)
+    assert read(repr(probing(Infinite))) == read(probing(float))
 
 
 @pytest.mark.parametrize("block", [8, text_files.BLOCK])

@@ -1,0 +1,77 @@
+"""The manual holds: its walk-through runs, and what it names exists."""
+
+import re
+import shlex
+
+import pytest
+import typer
+
+from models import sweep_file
+from orchestrator.cli.main import app
+from tests.harness import KEY
+from tests.pages import ROOT, run_page
+from tests.shared_data import shared
+
+PAGES = {
+    path: path.read_text(encoding="utf-8") for path in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
+}
+
+
+def commands(group, *path):
+    for name, command in group.commands.items():
+        yield from (
+            commands(command, *path, name) if hasattr(command, "commands") else [((*path, name), command)]
+        )
+
+
+COMMANDS = dict(commands(typer.main.get_command(app)))
+
+
+@pytest.mark.slow
+def test_the_first_sweep_runs_as_printed(alone, provider, tmp_path):
+    alone.start_workers(2, OPENAI_API_KEY=KEY)
+    # In place of the download: a copy that has 1M's conversations 2, 3 and 5 to 9.
+    edit = f's|^conversations.*|path = "{shared("beam")}"\\nconversations = "2,3,5-7"|'
+    replacing = {"memsweep init\n": f"memsweep init\nsed -i '{edit}' sweep.toml\n", "100K_0_": "100K_2_"}
+    ran = run_page("docs/first-sweep.md", alone, tmp_path, replacing, OPENAI_BASE_URL=provider.url)
+    assert "Verdict" in next(each.result.out for each in ran if "compare" in each.command)
+    assert [run["scored"] for run in alone.report("facts-or-raw")["runs"]] == [100] * 6
+
+
+def test_every_command_and_option_that_a_page_shows_exists():
+    shown = [
+        (path.name, line)
+        for path, text in PAGES.items()
+        for line in re.findall(r"(?:^|`|\$\()memsweep ([a-z][^`\n|#>]*)", code_of(text), re.MULTILINE)
+    ]
+    assert len(shown) > 80
+    for page, line in shown:
+        words = shlex.split(re.sub(r"[\[\]()\\]", " ", line))
+        command = COMMANDS.get(tuple(words[:1])) or COMMANDS.get(tuple(words[:2]))
+        assert command, f"{page}: memsweep {line}"
+        known = {name for param in command.params for name in (*param.opts, *param.secondary_opts)}
+        assert {word for word in words if word.startswith("--")} <= known | {"--help"}, f"{page}: {line}"
+
+
+def code_of(text):
+    return "\n".join(re.findall(r"^```.*?^```|`[^`\n]+`", text, re.MULTILINE | re.DOTALL))
+
+
+def test_every_command_and_key_is_in_its_page():
+    listed, keys = (PAGES[ROOT / "docs" / f"{name}.md"] for name in ("commands", "sweep-file"))
+    assert [name for name in COMMANDS if not re.search(f"`{' '.join(name)}[` ]", listed)] == []
+    sections = ("SweepFile", "BenchmarkSection", "Filters", "JudgeSection", "EmbedderSection", "ArmSection")
+    every = {key for section in sections for key in getattr(sweep_file, section).model_fields}
+    assert [key for key in every if not re.search(rf"`\[?{key}[`\].]", keys)] == []
+
+
+def test_every_link_leads_somewhere_and_the_readme_has_every_page():
+    for path, text in PAGES.items():
+        for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
+            target = (path.parent / file).resolve() if file else path
+            assert target.exists(), f"{path.name}: {file}"
+            headings = re.findall(r"^#+ (.+)", PAGES.get(target, ""), re.MULTILINE)
+            slugs = {re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings}
+            assert not anchor or anchor in slugs, f"{path.name}: {file}#{anchor}"
+    readme = PAGES[ROOT / "README.md"]
+    assert [path.name for path in ROOT.glob("docs/*.md") if f"(docs/{path.name})" not in readme] == []
