@@ -30,6 +30,7 @@ def compare(
     from models.store.details import memories
     from orchestrator import sides
     from orchestrator.analysis.comparison import compare
+    from orchestrator.diagnosis.records import for_comparison
     from orchestrator.reports.comparison import as_json
     from orchestrator.reports.comparison_terminal import print_comparison
     from orchestrator.reports.html.pages import comparison_page, save
@@ -41,7 +42,7 @@ def compare(
             sides.require_comparable(first, second)
         comparison = replace(comparison, flags=(*sides.obstacles(first, second), *comparison.flags))
         if html:
-            save(comparison_page(comparison, partial(memories, db)), html)
+            save(comparison_page(comparison, partial(memories, db), for_comparison(db, comparison)), html)
     if json:
         emit(as_json(comparison))
     else:

@@ -10,6 +10,7 @@ from models.errors import BadInput
 from orchestrator.cli import (
     backend,
     compare,
+    diagnose,
     gate,
     judge,
     operate,
@@ -46,7 +47,15 @@ COMMANDS: dict[str, list[Callable[..., Any]]] = {
         operate.down,
     ],
     "Maintain": [upkeep.migrate, upkeep.health, upkeep.backup, upkeep.restore],
-    "Read": [read.report, show.show, compare.compare, gate.gate, transfer.export, transfer.import_],
+    "Read": [
+        read.report,
+        show.show,
+        compare.compare,
+        diagnose.diagnose,
+        gate.gate,
+        transfer.export,
+        transfer.import_,
+    ],
 }
 for panel, commands in COMMANDS.items():
     for command in commands:

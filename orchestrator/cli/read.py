@@ -19,13 +19,14 @@ def report(
     from models.store.details import memories
     from models.store.results import read
     from models.store.sweeps import runs_named
+    from orchestrator.diagnosis.records import for_report
     from orchestrator.reports.html.pages import report_page, save
     from orchestrator.reports.report import as_json, print_run, print_sweep, sweep_as_json
 
     with snapshot() as db:
         results = [read(db, run) for run in runs_named(db, name)]
         if html:
-            save(report_page(name, results, partial(memories, db)), html)
+            save(report_page(name, results, partial(memories, db), for_report(db, results)), html)
     if json:
         emit(as_json(results[0]) if len(results) == 1 else sweep_as_json(results))
     elif len(results) == 1:

@@ -15,10 +15,12 @@ from models.results import RunResults
 from models.settings import essentials
 from orchestrator.analysis import validity
 from orchestrator.analysis.comparison import Comparison, Side, compare, other_data, other_judge
+from orchestrator.analysis.diagnosis import Diagnosis
 from orchestrator.analysis.paired import Difference, as_family
 from orchestrator.analysis.price import price
 from orchestrator.analysis.summary import by_category, failure_causes, summarise
 from orchestrator.reports import comparison as words
+from orchestrator.reports import diagnosis as why
 from orchestrator.reports import official, show, text
 from orchestrator.reports.html import plots, questions
 from orchestrator.reports.html.questions import Lookup, Row
@@ -26,7 +28,7 @@ from orchestrator.reports.scores import baselines
 from orchestrator.reports.side_by_side import STANDING_HEADERS, noise_floors, sides_of, standing_rows
 
 
-def comparison_page(comparison: Comparison, lookup: Lookup) -> str:
+def comparison_page(comparison: Comparison, lookup: Lookup, diagnoses: Sequence[Diagnosis] = ()) -> str:
     sides = (comparison.base, comparison.candidate)
     groups = {name: effect.passes for name, effect in comparison.groups.items()}
     groups = groups if len(groups) > 1 else {}
@@ -37,6 +39,7 @@ def comparison_page(comparison: Comparison, lookup: Lookup) -> str:
         lookup,
         statuses=("gain", "regression", "unchanged", "unscored"),
         comparison=comparison,
+        diagnoses=diagnoses,
         own=official.of_comparison(comparison),
         groups=groups,
         axis=plots.about_zero((d.delta, d.delta_ci) for d in (comparison.overall.passes, *groups.values())),
@@ -44,7 +47,9 @@ def comparison_page(comparison: Comparison, lookup: Lookup) -> str:
     )
 
 
-def report_page(name: str, results: Sequence[RunResults], lookup: Lookup) -> str:
+def report_page(
+    name: str, results: Sequence[RunResults], lookup: Lookup, diagnoses: Sequence[Diagnosis] = ()
+) -> str:
     sides = sides_of(results)
     compared, apart = _against_the_first(sides)
     differences = as_family({each.candidate.name: each.overall.passes for each in compared})
@@ -59,6 +64,7 @@ def report_page(name: str, results: Sequence[RunResults], lookup: Lookup) -> str
         lookup,
         statuses=("passed", "missed", "mixed", "unscored"),
         name=name,
+        diagnoses=diagnoses,
         own=official.own_figures({each.run.name: [each] for each in results}),
         headline=_headline(sides, compared, differences),
         compared=compared,
@@ -146,7 +152,7 @@ def _render(template: str, sides: Sequence[Side], rows: Sequence[Row], lookup: L
         # Exactly `str`: a macro's output is a subclass, which must stay marked as markup.
         finalize=lambda value: text.visible(value.replace("\r\n", "\n")) if type(value) is str else value,
     )
-    environment.globals.update(text=text, words=words, show=show, plots=plots)
+    environment.globals.update(text=text, words=words, show=show, plots=plots, why=why)
     runs = list({each.run.name: each for side in sides for each in side.runs}.values())
     tiers: dict[str, list[Any]] = {}
     for each in runs:

@@ -1,0 +1,1 @@
+"""Explaining wrong answers: reading the record, and what a model is asked about the rest."""
