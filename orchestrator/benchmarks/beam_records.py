@@ -103,7 +103,7 @@ def _question(record: object, key: str, category: str, positions: Mapping[str, l
     if unmatched := ", ".join(sorted(each for each in cited if each not in positions)):
         # No search could find it, so counting it would lower recall for every backend alike.
         labels["unmatched_evidence"] = unmatched
-        _warn(f"{key}: the evidence {unmatched} names no message, and is left out of retrieval metrics.")
+        _warn(f"{key}: the evidence {unmatched!r} names no message, and is left out of retrieval metrics.")
     return Question(
         key=key,
         text=text,
