@@ -2,13 +2,20 @@
 
 import typer
 
-from orchestrator.cli import corrections
+from orchestrator.cli import corrections, fidelity, register, sample
 
 app = typer.Typer(no_args_is_help=True)
-for command in (corrections.corrections,):
+for command in (
+    register.register,
+    register.read,
+    fidelity.fidelity,
+    sample.sample,
+    sample.agree,
+    corrections.corrections,
+):
     app.command()(command)
 
 
 @app.callback()
 def study() -> None:
-    """Measure what a benchmark's score does not show."""
+    """Show that an experiment is valid, and measure what its score does not show."""

@@ -29,7 +29,7 @@ def to_csv(results: RunResults, measurements: bool = False) -> bytes:
     file = io.StringIO()
     writer = csv.writer(file)
     writer.writerows(row.keys() for row in rows[:1])
-    writer.writerows(map(_cell, row.values()) for row in rows)
+    writer.writerows(map(spreadsheet_cell, row.values()) for row in rows)
     return file.getvalue().encode()
 
 
@@ -78,9 +78,8 @@ def writer_for(format: str) -> Writer:
     if format.lower() == HYPOTHESES:
         return to_hypotheses
     if format.lower() not in FORMATS:
-        raise BadInput(
-            f"There is no export format {format!r}. Choose one of {', '.join([*FORMATS, HYPOTHESES, BUNDLE])}."
-        )
+        known = ", ".join([*FORMATS, HYPOTHESES, BUNDLE])
+        raise BadInput(f"There is no export format {format!r}. Choose one of {known}.")
     return FORMATS[format.lower()]
 
 
@@ -133,7 +132,7 @@ def _verdicts(outcome: Outcome) -> list[dict[str, Any]]:
     ]
 
 
-def _cell(value: object) -> object:
+def spreadsheet_cell(value: object) -> object:
     if isinstance(value, bool):
         return str(value).lower()
     if not isinstance(value, str):

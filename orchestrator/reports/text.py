@@ -54,6 +54,10 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def listed(names: Sequence[str], most: int = 5) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
 def whole(value: float | None, absent: str = ABSENT) -> str:
     return absent if value is None else f"{value:,.0f}"
 
