@@ -4,7 +4,7 @@ import json
 
 from tests.fakes.provider import content, error
 from tests.harness import role
-from tests.pages import run_page
+from tests.pages import ROOT, run_page
 
 
 def test_a_model_is_asked_only_what_is_open_and_only_once_and_its_causes_are_marked(memsweep, provider):
@@ -19,12 +19,12 @@ def test_a_model_is_asked_only_what_is_open_and_only_once_and_its_causes_are_mar
     failed = memsweep(*ask, "--json", code=1).json
     assert (failed["causes"], failed["model_labelled"]) == (plain["causes"], 0)
 
-    def first_choice(call):
+    def name_a_cause(call):
         choices = call.body["messages"][-1]["content"].rpartition("Choices: ")[2].strip().split(", ")
         return content(json.dumps({"reason": "So it reads.", "label": choices[-2]}))
 
     provider.calls.clear()
-    provider.script = first_choice
+    provider.script = name_a_cause
     asked = memsweep(*ask, "--json").json["questions"]
     assert {each["question_id"] for each in asked if each["basis"] == "model"} == left
     assert "model-labelled" in memsweep(*ask).out
@@ -32,7 +32,8 @@ def test_a_model_is_asked_only_what_is_open_and_only_once_and_its_causes_are_mar
 
 
 def test_the_page_runs_and_a_smaller_top_k_is_what_cut_the_evidence(memsweep, tmp_path):
-    run_page("docs/diagnosing.md", memsweep, tmp_path, {"memsweep demo\n": "memsweep demo --no-flower\n"})
+    demo = f"memsweep run {ROOT}/orchestrator/presets/demo.toml\n"  # On the workers that the tests share.
+    run_page("docs/diagnosing.md", memsweep, tmp_path, {"memsweep demo\n": demo})
     found = memsweep("diagnose", "demo/top-5", "demo/top-1", "--json").json
 
     assert found["causes"]["cut"] == found["regressions"] > 0

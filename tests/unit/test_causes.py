@@ -24,9 +24,12 @@ def case(hits, *, evidence=(1,), category="recall", answer="Paris", stored=SAID,
     known = {"listed": True} | trail
     record = Trail(
         1,
-        {at: Message("assistant" if at == 2 else "user", text) for at, text in enumerate(SAID)},
+        {
+            at: Message(at, str(at), 0, "assistant" if at == 2 else "user", text)
+            for at, text in enumerate(SAID)
+        },
         {at: (Trace(f"m{at}", standing),) for at in range(len(stored))},
-        {f"m{at}": Memory(text, "raw", None, at, (at,)) for at, text in enumerate(stored)},
+        {f"m{at}": Memory(str(at), text, "raw", sources=(at,)) for at, text in enumerate(stored)},
         **known,
     )
     return Case(RUN, outcome(0, category=category, evidence=evidence, hits=hits, answer=answer), record)
