@@ -18,6 +18,7 @@ def beam(**more):
     return {"name": "beam", "path": shared("beam"), "tiers": ["100K"]} | more
 
 
+@pytest.mark.slow
 def test_three_arms_score_all_of_100k_on_two_workers_and_share_their_extractions(alone, provider):
     provider.keep_bodies = False
     alone.start_workers(2, "--lease", 15)

@@ -209,7 +209,7 @@ def mem0_file(*results):
         ('{"format": "memsweep-bundle", "version": 1}', "the bundle is damaged"),
         (gzip.compress(b"id,passed\na,1\n", mtime=0)[:-9], "cut off or damaged"),
         (b"PAR1 and no more", "not Parquet"),
-        (b"PK\x03\x04", "Save the table as CSV"),
+        (b"PK\x03\x04", "cut off, or not an xlsx workbook"),
     ],
     ids=lambda value: "file" if len(value) > 40 or isinstance(value, bytes) else None,
 )

@@ -39,15 +39,18 @@ def test_a_finished_sweep_makes_no_call_and_says_so_though_limits_and_budget_cha
     assert memsweep.status(file.stem)["budget_usd"] == 5
 
 
-def test_an_added_arm_that_differs_in_top_k_shares_the_ingest(memsweep, provider, settings):
-    file = memsweep.sweep(**settings)
+@pytest.mark.parametrize(("kept", "shards"), [(True, 2), (False, 4)])
+def test_an_added_arm_shares_the_extractions_and_the_ingest_too_if_it_was_kept(
+    memsweep, provider, settings, kept, shards
+):
+    file = memsweep.sweep(keep_memories=kept, **settings)
     memsweep.run(file)
     export, provider.calls = memsweep.export(file.stem), []
 
     added = memsweep.run(file, "--set", "arms.few={strategy='facts', top_k=1}")
 
     few = memsweep.report(f"{file.stem}/few")
-    assert "Queued 2 shards" in added.err
+    assert f"Queued {shards} shards" in added.err
     assert provider.count("extractor") == 0
     assert provider.count("answerer") == few["scored"] == few["planned"]
     assert memsweep.export(f"{file.stem}/facts") == export
@@ -61,7 +64,7 @@ def test_an_added_conversation_is_all_that_runs(memsweep, provider, settings):
     added = memsweep.run(file, "--set", "benchmark.conversations=0-1")
 
     after = memsweep.export(file.stem)
-    assert "Queued 3 shards" in added.err
+    assert "Queued 4 shards" in added.err
     assert after.startswith(before) and after != before
     assert not repeated(provider)
 
@@ -73,7 +76,7 @@ def test_an_added_repeat_is_all_that_runs_and_shares_no_call(memsweep, provider,
 
     added = memsweep.run(file, "--set", "repeats=2")
 
-    assert "Queued 3 shards" in added.err
+    assert "Queued 4 shards" in added.err
     assert Counter(call.digest for call in provider.calls) == first
 
 

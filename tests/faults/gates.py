@@ -26,7 +26,7 @@ class GatedProvider(Provider):
         """The call's key in the ledger."""
         params = {name: call.body[name] for name in ("seed",) if name in call.body}
         schema = call.body.get("response_format", {}).get("json_schema", {}).get("schema")
-        return digest(self.url, call.model, call.body["messages"], params, schema, 1)
+        return digest({"endpoint": self.url, "model": call.model}, call.body["messages"], params, schema, 1)
 
     async def _respond(self, call, prompt, cap, body):
         if call.role in self._gates and self.count(call.role) >= self._gates[call.role]:

@@ -3,11 +3,12 @@
 import json
 import socket
 from collections import Counter
+from urllib.parse import urlsplit
 
 import pytest
 from redis import Redis
 
-from tests.fakes.provider import content, drop, error, raw, slow
+from tests.fakes.provider import Provider, content, drop, error, raw, slow
 from tests.harness import KEY, role, until
 from worker.llm.retry import ATTEMPTS
 
@@ -221,17 +222,24 @@ def test_an_outage_puts_the_shard_off_until_the_server_is_back(memsweep, provide
     finish(memsweep, file)
 
 
-def test_a_refused_connection_is_named_and_costs_nothing(memsweep, provider):
+@pytest.mark.parametrize("reached_before", [False, True])
+def test_a_refused_connection_is_named_and_costs_nothing(memsweep, provider, reached_before):
+    with Provider() as gone:
+        url = gone.url
+        if (
+            reached_before
+        ):  # Otherwise asking which server it is fails, before any call.
+            memsweep.run(sweep(memsweep, provider, questions=1, base_url=url))
     with socket.socket() as closed:
-        closed.bind(("127.0.0.1", 0))  # Held, and never listening.
-        url = f"http://127.0.0.1:{closed.getsockname()[1]}/v1"
+        closed.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        closed.bind(("127.0.0.1", urlsplit(url).port))  # Held, and never listening.
         memsweep("submit", file := sweep(memsweep, provider, questions=1, base_url=url))
         (delay,) = until(lambda: memsweep.status(file.stem)["delays"])
         memsweep("cancel", file.stem)
         until(lambda: (None,) not in ledger(memsweep, file, "outcome"))
 
     assert f"cannot connect to {url}" in delay["cause"]
-    assert ledger(memsweep, file, "DISTINCT cost_usd") == [(0,)]
+    assert ledger(memsweep, file, "DISTINCT cost_usd") == ([(0,)] if reached_before else [])
     charged = memsweep.sql("SELECT charged_usd FROM sweeps WHERE name = %s", file.stem)[0][0]
     assert charged == pytest.approx(0)
 

@@ -208,7 +208,7 @@ def test_evidence_that_names_no_message_is_left_out_and_said_once(tmp_path, capl
     write_folder(tmp_path, questions=probing(source_chat_ids=[0, 404]))
     (question,) = load(tmp_path, sample=1)[0].questions
     assert (question.evidence, question.labels) == (((0,),), {"unmatched_evidence": "404"})
-    assert caplog.text.count("404 names no message") == 1
+    assert caplog.text.count("'404' names no message") == 1
 
 
 def test_characters_that_postgres_refuses_are_kept(tmp_path):
