@@ -44,6 +44,7 @@ def _explain(base: Case, case: Case) -> Finding:
         f for f in fates if f.state not in STOPPED or earlier.get(f.piece.positions, f).state not in STOPPED
     ]
     lost = [fate for fate in fates if fate.state in STOPPED] or list(_leaned_on(base, case))
+    lost = lost or _replaced(base, case)
     if found := causes.blame(case, [_past_top_k(fate, base, case) for fate in lost]):
         return found
     if stale := _stale(base, case):
@@ -51,7 +52,9 @@ def _explain(base: Case, case: Case) -> Finding:
         return Finding(case, "stale", why)
     added = len(after.keys() - before.keys())
     noise = OF_REGRESSIONS if added else ()
-    change = f"The candidate was given {added} new memories, and lacked {len(before.keys() - after.keys())}."
+    change = (
+        f"Of the candidate's memories {added} were new, and it lacked {len(before.keys() - after.keys())}."
+    )
     if not fates:
         why = "Neither was given the evidence." if question.evidence else "The benchmark names no evidence."
         return Finding(case, CANNOT_TELL, f"{why} {change}", (MISSING, *noise, *ANSWERING))
@@ -85,6 +88,21 @@ def _leaned_on(base: Case, case: Case) -> Iterator[Fate]:
             continue
         if (fate := follow(piece, case.run, case.outcome, case.trail)).state in STOPPED:
             yield fate
+
+
+def _replaced(base: Case, case: Case) -> list[Fate]:
+    """The base's memories that the candidate lacks, if it stored none and only refilled their places."""
+    assert case.trail
+    before, after = given(base), given(case)
+    lacking = {text: hit.sources for text, hit in before.items() if text not in after}
+    pieces = [
+        Piece(at, (text,), f"message {at[0]}, which the base was given,")
+        for text, at in lacking.items()
+        if at
+    ]
+    fates = [follow(piece, case.run, case.outcome, case.trail) for piece in pieces]
+    unstored = sum(fate.state == "never_stored" for fate in fates)
+    return fates if unstored == len(lacking) and len(after) <= len(before) else []
 
 
 def _past_top_k(fate: Fate, base: Case, case: Case) -> Fate:

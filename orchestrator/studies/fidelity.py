@@ -78,7 +78,7 @@ def read(path: Path) -> Production:
 
 
 def measure(db: Connection, run: Run, production: Production, limits: FidelityLimits) -> Fidelity:
-    subjects = plans.subjects(db, run.id)
+    subjects = sorted(plans.subjects(db, run.id), key=lambda subject: subject.key)
     stored, left_out = production.among(dict.fromkeys(subject.key for subject in subjects))
     aligned, unknown = [], defaultdict(list)
     for subject in subjects:

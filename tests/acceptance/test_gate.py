@@ -132,8 +132,8 @@ def test_a_baseline_with_another_local_fingerprint_is_rescored_first(memsweep, t
     memsweep("export", old.stem, "--format", "bundle", "--output", bundle := tmp_path / "old.json.gz")
     for base in (old.stem, bundle, bundle):
         found = memsweep("gate", new.stem, "--against", base, "--margin", 100, "--workers", 0, "--json").json
-        assert (found["pairs"], found["regressions"], len(found["flags"])) == (2, 0, 1)
-        assert "rescored" in found["flags"][0]
+        (flag,) = (each for each in found["flags"] if not each.startswith("Validity"))
+        assert (found["pairs"], found["regressions"]) == (2, 0) and "rescored" in flag
 
 
 def test_an_unfinished_run_is_not_promoted_and_a_mistyped_reuse_is_refused(memsweep, provider):

@@ -20,7 +20,8 @@ from tests.pages import ROOT
 pytestmark = pytest.mark.slow
 
 IS_ROOT = os.geteuid() == 0
-USER, STRANGER, NOBODY = 61001, 61002, 65534  # The first two need no account.
+# Postgres wants a user with a name. Every Linux has these, and none has any privilege.
+USER, STRANGER, NOBODY = 1, 2, 65534
 PACKAGES = ("models", "prompts", "worker", "orchestrator")
 # The ways in that a user has without a password. It prints those that were open.
 WAYS_IN = """

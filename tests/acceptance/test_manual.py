@@ -8,6 +8,7 @@ import typer
 
 from models import sweep_file
 from orchestrator.cli.main import app
+from tests.fakes.provider import content
 from tests.harness import KEY
 from tests.pages import ROOT, run_page
 from tests.shared_data import shared
@@ -29,6 +30,13 @@ COMMANDS = dict(commands(typer.main.get_command(app)))
 
 @pytest.mark.slow
 def test_the_first_sweep_runs_as_printed(alone, provider, tmp_path):
+    def fail_without_memories(call):
+        prompt = call.body["messages"][-1]["content"]
+        if 'begin \\"(none)' in prompt:
+            return content('{"reason": "It remembers nothing.", "score": 0}')
+        return None
+
+    provider.script = fail_without_memories
     alone.start_workers(2, OPENAI_API_KEY=KEY)
     # In place of the download: a copy that has 1M's conversations 2, 3 and 5 to 9.
     edit = f's|^conversations.*|path = "{shared("beam")}"\\nconversations = "2,3,5-7"|'

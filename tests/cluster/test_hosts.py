@@ -46,7 +46,8 @@ def test_a_worker_cut_off_in_mid_shard_changes_no_result_and_works_again_on_its_
         return {name.partition("@")[2] for (name,) in names}
 
     def submit():
-        models = roles(hosted, api_key_env="TEST_KEY")
+        # A call whose reply was lost with the cable ends only at its timeout.
+        models = roles(hosted, api_key_env="TEST_KEY", timeout=15)
         arms = {"hybrid": {"strategy": "hybrid", "top_k": 5}}
         file = cluster.sweep(benchmark={"name": "custom", "path": data}, arms=arms, **models)
         hosted.calls.clear()

@@ -226,9 +226,7 @@ def test_an_outage_puts_the_shard_off_until_the_server_is_back(memsweep, provide
 def test_a_refused_connection_is_named_and_costs_nothing(memsweep, provider, reached_before):
     with Provider() as gone:
         url = gone.url
-        if (
-            reached_before
-        ):  # Otherwise asking which server it is fails, before any call.
+        if reached_before:  # Otherwise asking which server it is fails, before any call.
             memsweep.run(sweep(memsweep, provider, questions=1, base_url=url))
     with socket.socket() as closed:
         closed.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)

@@ -93,6 +93,15 @@ def test_a_regression_is_blamed_only_on_what_the_base_did_not_suffer():
     assert cause([found(1)], [found(1), found(0)], evidence=(0, 1), category="knowledge_update") == "stale"
 
 
+def test_memories_that_only_refill_the_places_of_unstored_ones_are_not_blamed():
+    def cause(after, stored):
+        base = case([found(0), found(2)], answer="Bergen", evidence=(0,))
+        return regressions.explain(base, case(after, evidence=(0,), stored=stored)).cause
+
+    assert cause([found(0), found(1)], SAID[:2]) == "never_stored"
+    assert cause([found(0), found(1)], SAID) == "cannot_tell"
+
+
 def test_a_pass_is_at_risk_only_by_evidence_that_it_saw():
     assert risks(case([found(2)], evidence=(2,))) == ("assistant", "code_or_table")
     assert risks(case([found(1)], evidence=(1, 2))) == ()
