@@ -9,8 +9,7 @@ from models.benchmark import Message, Question, Selection, chunk_spans
 from models.errors import BadInput
 from models.memory import estimate_tokens
 from models.settings import RunSettings
-from worker.llm.calls import OUTPUT_CAPS
-from worker.llm.cost import context_window
+from worker.llm.cost import OUTPUT_CAPS, context_window
 
 _THINGS = ("locker", "boat", "greenhouse", "telescope", "beehive")
 _SYLLABLES = [consonant + vowel for consonant in "bdgkmprtvz" for vowel in "aiou"]

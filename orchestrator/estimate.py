@@ -14,8 +14,7 @@ from models.sweep_file import HANDED
 from orchestrator import controls
 from orchestrator.analysis.census import Census, census
 from orchestrator.analysis.comparison import WIDE_RATIO
-from worker.llm.calls import OUTPUT_CAPS
-from worker.llm.cost import cost
+from worker.llm.cost import OUTPUT_CAPS, cost
 from worker.llm.limiter import DEFAULT_CONCURRENCY
 from worker.llm.pieces import batches, pieces
 from worker.memory import strategies

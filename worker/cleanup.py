@@ -1,18 +1,28 @@
 """The clean-up stage: delete from the backend all that one ingest wrote, in every scope that it used."""
 
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
 from models.store import leftovers, scopes
 from worker.faults import Blocked, Failure, Outage
 from worker.job import Job
 from worker.memory.gateway import Gateway
 from worker.memory.removal import empty
 
+R = TypeVar("R")
+
 
 async def cleanup(job: Job) -> None:
     try:
         gateway = Gateway(job)
+
+        async def call(request: Callable[[], Awaitable[R]]) -> R:
+            async with job.services.deletions:
+                return await gateway.call(request)
+
         for scope in await job.read(leftovers.of_ingest, job.work.ingest_id):
             await job.write(scopes.release, scope)
-            await empty(gateway.backend, gateway.call, scope, *await job.read(leftovers.contents, scope))
+            await empty(gateway.backend, call, scope, *await job.read(leftovers.contents, scope))
             await job.write(scopes.cleaned, scope)
     except (Blocked, Outage) as fault:  # No score waits for this, so it holds nothing up.
         raise Failure(str(fault)) from None

@@ -11,7 +11,7 @@ from redis.asyncio import Redis
 from models.store import ledger, outputs
 from worker.database import Batch, Database
 from worker.llm.endpoints import Endpoints
-from worker.llm.limiter import PERMIT_LIFE, Limiter
+from worker.llm.limiter import DEFAULT_CONCURRENCY, PERMIT_LIFE, Limiter
 
 _PROMPT_TOKENS_IN_HAND = 4_000_000
 
@@ -50,6 +50,8 @@ class Services:
         self.commit = Batch(database, outputs.commit)
         self.http = aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=4))
         self.search_indexes = asyncio.Semaphore(2)  # One of a 10M conversation takes over 100 MB to build.
+        # Clean-up leaves room in a backend's lane, or each write of an ingest would wait behind its deletes.
+        self.deletions = asyncio.Semaphore(DEFAULT_CONCURRENCY * 3 // 8)
         self.endpoints = Endpoints()
         self._locks: WeakValueDictionary[Hashable, asyncio.Lock] = WeakValueDictionary()
         self._prompts: WeakValueDictionary[int, Allowance] = WeakValueDictionary()

@@ -1,5 +1,6 @@
 """The `memsweep` command."""
 
+import gc
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -73,3 +74,5 @@ def main() -> None:
     except BadInput as error:
         say(f"error: {error}")
         sys.exit(2)
+    finally:
+        gc.freeze()  # Collecting the libraries' objects on the way out takes a quarter of a second.

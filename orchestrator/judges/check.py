@@ -16,8 +16,9 @@ from models.settings import Model
 from orchestrator.analysis.judges import Case, Trial
 from worker.faults import Failure, Fault, Outage
 from worker.llm import direct
-from worker.llm.calls import OUTPUT_CAPS, parse, schema_of
+from worker.llm.calls import parse, schema_of
 from worker.llm.client import Endpoint, Request
+from worker.llm.cost import OUTPUT_CAPS
 from worker.llm.endpoints import Endpoints, fingerprint
 from worker.llm.retry import persist
 from worker.scoring import rubric

@@ -213,7 +213,7 @@ def scale_out(harness):
     seconds = {}
     for count in (1, 4):
         harness.start_workers(count, "--slots", 1)
-        with Provider(latency=0.5) as provider:
+        with Provider(latency=1) as provider:
             file, started = harness.sweep(repeats=24, **roles(provider)), time.monotonic()
             harness.run(file)
             seconds[count] = time.monotonic() - started

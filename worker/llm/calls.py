@@ -19,7 +19,6 @@ from worker.llm.paid import Order, PaidCall
 from worker.llm.retry import persist
 
 Shape = TypeVar("Shape", bound=BaseModel)
-OUTPUT_CAPS = {"extractor": 2048, "answerer": 2048, "judge": 1024}
 _RAISED_CAP = 4
 
 
@@ -60,7 +59,7 @@ class _Call(PaidCall):
         assert model.prompt is not None
         self.shape, self.who = shape, f"{role} {model.name}"
         messages, schema = prompts.render(model.prompt.text, fields), schema_of(shape) if shape else None
-        self.request = Request(model, messages, schema, OUTPUT_CAPS[role])
+        self.request = Request(model, messages, schema, cost.OUTPUT_CAPS[role])
         key = digest(endpoint.facts, messages, model.params, schema, job.work.run.repeat)
         super().__init__(job, model, endpoint, key, portable)
 

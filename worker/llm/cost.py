@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from models.sweep_file import Price
 
+OUTPUT_CAPS = {"extractor": 2048, "answerer": 2048, "judge": 1024}
 _MILLION = 1_000_000
 _PROBE = 1000  # Tokens: few enough to stay in every model's first price tier.
 _FRAMING = 16  # Tokens that a chat template adds to a message, at most.
