@@ -18,7 +18,7 @@ from models.tables import memories, parts, retrievals, scopes
 # These two stand between one write and the next, so they are built once.
 _INTEND = text("UPDATE scopes SET intended = :chunks WHERE name = :scope")
 _CONFIRM = text("""
-    UPDATE scopes SET written = :chunks, intended = :chunks, write_ms = write_ms + :latency_ms
+    UPDATE scopes SET written = :chunks, intended = :intended, write_ms = write_ms + :latency_ms
     WHERE name = :scope AND written < :chunks
 """)
 # A lookup a reference, whatever the planner makes of a scope that has no statistics yet.
@@ -73,9 +73,19 @@ def withdraw(db: Connection, scope: str) -> None:
     _set(db, scope, intended=scopes.c.written)
 
 
-def confirm(db: Connection, scope: str, chunks: int, written: Sequence[Memory], latency_ms: float) -> None:
+def confirm(
+    db: Connection,
+    scope: str,
+    chunks: int,
+    written: Sequence[Memory],
+    latency_ms: float,
+    intent: int | None = None,
+) -> None:
+    """Records a write, and with `intent` the next one's too."""
     record(db, scope, written, stored=True)
-    db.execute(_CONFIRM, {"scope": scope, "chunks": chunks, "latency_ms": latency_ms})
+    db.execute(
+        _CONFIRM, {"scope": scope, "chunks": chunks, "intended": intent or chunks, "latency_ms": latency_ms}
+    )
 
 
 def complete(

@@ -3,8 +3,6 @@
 import asyncio
 from collections.abc import Sequence
 
-from sqlalchemy import Connection
-
 from models.memory import Draft, Memory
 from models.store import scopes
 from models.store.scopes import Scope
@@ -42,9 +40,11 @@ class Writer:
     async def flush(self, intent: int | None = None) -> None:
         """Records the last write, and the next one's intent with it."""
         async with self._turn:
-            if self._pending or intent is not None:
-                await self._job.write(_record, self._scope, self._pending, intent)
+            if self._pending:
+                await self._job.write(scopes.confirm, self._scope, *self._pending, intent)
                 self._pending = None
+            elif intent is not None:
+                await self._job.write(scopes.intend, self._scope, intent)
 
     async def _linger(self, pending: Confirmation) -> None:
         await asyncio.sleep(_LINGER)
@@ -91,13 +91,6 @@ class Writer:
             earlier = found
             await asyncio.sleep(0.5)
         raise Unconfirmed(str(doubt))
-
-
-def _record(db: Connection, scope: str, confirmation: Confirmation | None, intent: int | None) -> None:
-    if confirmation:
-        scopes.confirm(db, scope, *confirmation)
-    if intent is not None:
-        scopes.intend(db, scope, intent)
 
 
 def _traced(memory: Memory, drafts: Sequence[Draft]) -> Memory:
