@@ -193,6 +193,28 @@ def ten_million(folder):
     return folder
 
 
+def large_file(harness):
+    """Records of LongMemEval M's size, about 5 MB each, from the sample's sessions."""
+    record, path = json.loads(shared("longmemeval/sample.json").read_text())[0], harness.folder / "large.json"
+    times = 5_000_000 // len(json.dumps(record)) + 1
+    record |= {name: record[name] * times for name in ("haystack_dates", "haystack_sessions")}
+    ids = record["haystack_session_ids"]
+    record["haystack_session_ids"] = [f"{id}_{n}" if n else id for n in range(times) for id in ids]
+    with path.open("w") as file:
+        while (size := file.tell()) < 2e9:
+            file.write(("," if size else "[") + json.dumps(record | {"question_id": f"q{size}"}))
+        file.write("]")
+    started = time.monotonic()
+    process = harness.start("submit", harness.sweep(benchmark={"name": "longmemeval", "path": path}))
+    peak = 0
+    while process.poll() is None:
+        peak = max(peak, high_water_mb(process.pid))
+        time.sleep(0.2)
+    assert process.returncode == 0, process.log.read_text()
+    said = f"{size / 1e9:.1f} GB in {time.monotonic() - started:.0f} s"
+    yield Figure("submit of a large file, MB", said, peak, at_most=1000)
+
+
 def status(harness):
     seconds = {}
     for repeats in (3, 500):  # Five conversations in four stages.
@@ -246,6 +268,7 @@ SCENARIOS = {
     "no-headers-tokens": limit_bound("tokens, no headers", 0.8, 0.05, tpm=18_000_000, headers=False),
     "overhead": overhead,
     "growth": growth,
+    "large-file": large_file,
     "status": status,
     "workers": scale_out,
     "takeover": takeover,
