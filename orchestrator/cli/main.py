@@ -3,6 +3,7 @@
 import gc
 import sys
 from collections.abc import Callable
+from io import TextIOWrapper
 from typing import Any
 
 import typer
@@ -69,6 +70,8 @@ app.add_typer(study.app, name="study", rich_help_panel="More")
 
 
 def main() -> None:
+    if isinstance(sys.stdout, TextIOWrapper) and sys.stdout.encoding == "ascii":
+        sys.stdout.reconfigure(encoding="utf-8")  # A locale with no encoding could not print stored text.
     try:
         app(prog_name="memsweep")
     except BadInput as error:
