@@ -76,7 +76,7 @@ def test_the_worked_example_fails_on_the_jobs_prompt_and_passes_with_the_filter(
     logs = list(map(json.loads, (EXAMPLE / "logs.jsonl").read_text(encoding="utf-8").splitlines()))
     prompts = [
         {"conversation": log["id"], "message": message["id"]}
-        for log in logs
+        for log in sorted(logs, key=lambda log: log["id"])
         for message in log["messages"]
         if message["content"].startswith("[scheduled]")
     ]
