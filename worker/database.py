@@ -30,17 +30,25 @@ def bound_transactions(engine: Engine, seconds: float) -> None:
 
 class Database:
     def __init__(self, engine: Engine, threads: int) -> None:
-        self._engine = engine
+        self._engine, self._autocommit = engine, engine.execution_options(isolation_level="AUTOCOMMIT")
         self._threads = ThreadPoolExecutor(threads, thread_name_prefix="database")
 
     async def run(
         self, work: Callable[Concatenate[Connection, P], R], *args: P.args, **kwargs: P.kwargs
     ) -> R:
         """One transaction. It is repeated if its commit is in doubt, so `work` must bear that."""
+        return await self._persist(self._engine, lambda db: work(db, *args, **kwargs))
 
+    async def run_statement(
+        self, work: Callable[Concatenate[Connection, P], R], *args: P.args, **kwargs: P.kwargs
+    ) -> R:
+        """The same in one round trip, for `work` that is a single statement."""
+        return await self._persist(self._autocommit, lambda db: work(db, *args, **kwargs))
+
+    async def _persist(self, engine: Engine, work: Callable[[Connection], R]) -> R:
         def transact() -> R:
-            with self._engine.begin() as db:
-                return work(db, *args, **kwargs)
+            with engine.begin() as db:
+                return work(db)
 
         wait = 0.05
         while True:

@@ -33,8 +33,8 @@ def as_json(table: Table, rows: Sequence[Values]) -> str:
 
     ready = list(map(dict, rows))
     for names, convert in ((texts, escape), (documents, json.dumps)):
-        for name in names & rows[0].keys():
-            for row in ready:
+        for row in ready:
+            for name in names & row.keys():
                 row[name] = None if row[name] is None else convert(row[name])
     return json.dumps(ready, default=str, ensure_ascii=False)
 

@@ -12,14 +12,23 @@ from models.census import STORED, Tally, week_of
 from models.columns import AnyText
 from models.memory import Listing, Memory
 from models.settings import BackendSettings
-from models.store.rows import insert_new, values_of
+from models.store.rows import Values, as_json, insert_new, values_of
+from models.store.shards import FENCE, Lease, LeaseLost
 from models.tables import memories, parts, retrievals, scopes
 
-# These two stand between one write and the next, so they are built once.
-_INTEND = text("UPDATE scopes SET intended = :chunks WHERE name = :scope")
-_CONFIRM = text("""
-    UPDATE scopes SET written = :chunks, intended = :intended, write_ms = write_ms + :latency_ms
-    WHERE name = :scope AND written < :chunks
+# All that stands between one write and the next, so it is one statement.
+_CONFIRM = text(f"""
+    WITH owner AS ({FENCE}),
+    recorded AS (
+        INSERT INTO memories
+        SELECT made.* FROM owner, json_populate_recordset(NULL::memories, CAST(:rows AS json)) AS made
+        ON CONFLICT DO NOTHING
+    ),
+    confirmed AS (
+        UPDATE scopes SET written = :chunks, intended = :intended, write_ms = write_ms + :latency_ms
+        FROM owner WHERE name = :scope AND written < :chunks
+    )
+    SELECT EXISTS (SELECT FROM owner)
 """)
 # A lookup a reference, whatever the planner makes of a scope that has no statistics yet.
 _BY_REF = text("""
@@ -65,7 +74,7 @@ def count_abandoned(db: Connection, output_id: int, round: int) -> int:
 
 def intend(db: Connection, scope: str, chunks: int) -> None:
     """Records, before a write is sent, how many chunks the scope will hold after it."""
-    db.execute(_INTEND, {"scope": scope, "chunks": chunks})
+    _set(db, scope, intended=chunks)
 
 
 def withdraw(db: Connection, scope: str) -> None:
@@ -75,17 +84,18 @@ def withdraw(db: Connection, scope: str) -> None:
 
 def confirm(
     db: Connection,
+    lease: Lease,
     scope: str,
     chunks: int,
     written: Sequence[Memory],
     latency_ms: float,
     intent: int | None = None,
 ) -> None:
-    """Records a write, and with `intent` the next one's too."""
-    record(db, scope, written, stored=True)
-    db.execute(
-        _CONFIRM, {"scope": scope, "chunks": chunks, "intended": intent or chunks, "latency_ms": latency_ms}
-    )
+    """Records a write, and with `intent` the next one's too. The statement checks the fence itself."""
+    rows = as_json(memories, _rows(scope, written, stored=True))
+    values = values_of(lease, scope=scope, rows=rows, chunks=chunks, latency_ms=latency_ms)
+    if not db.scalar(_CONFIRM, values | {"intended": intent or chunks}):
+        raise LeaseLost
 
 
 def complete(
@@ -138,9 +148,7 @@ def note(db: Connection, scope: str, notes: Collection[str]) -> None:
 
 
 def record(db: Connection, scope: str, found: Sequence[Memory], *, stored: bool) -> None:
-    insert_new(
-        db, memories, [values_of(memory, scope=scope, ref=memory.ref, stored=stored) for memory in found]
-    )
+    insert_new(db, memories, _rows(scope, found, stored=stored))
 
 
 def by_ref(db: Connection, scope: str, refs: Collection[str]) -> dict[str, Memory]:
@@ -163,6 +171,10 @@ def origins(db: Connection, scope: str) -> dict[str, Memory]:
 
 def refs(db: Connection, scope: str) -> set[str]:
     return set(db.scalars(select(memories.c.ref).where(memories.c.scope == scope)))
+
+
+def _rows(scope: str, found: Sequence[Memory], *, stored: bool) -> list[Values]:
+    return [values_of(memory, scope=scope, ref=memory.ref, stored=stored) for memory in found]
 
 
 def _memory(row: Row[Any], text: str, earlier: tuple[int, ...] = ()) -> Memory:

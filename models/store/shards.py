@@ -33,6 +33,8 @@ _LOCK = 0x6D73_0002
 _RUNNING = text(
     "SELECT id, token FROM shards WHERE id = ANY(:ids) AND state = 'running' ORDER BY id FOR SHARE"
 )
+# The fence as a subquery, for a write that is one statement. It gives a row if the lease stands.
+FENCE = "SELECT FROM shards WHERE (id, token, state) = (:shard_id, :token, 'running') FOR SHARE"
 _UNOWNED: dict[str, Any] = {"worker": None, "lease_until": None, "sent_to": None, "sent_at": None}
 
 

@@ -29,6 +29,7 @@ from worker.faults import Throttled, Transient
 DEFAULT_CONCURRENCY = 256
 PERMIT_LIFE = 15
 _ASKED_AT_ONCE = 256
+_LINGER = 0.01  # Seconds that a release waits to share an exchange with its caller's next request.
 _RESERVE = 1  # Seconds' worth of a limit to leave unused at the provider.
 log = logging.getLogger(__name__)
 
@@ -66,6 +67,7 @@ class Lane:
         self._news = _no_news()
         self._stirred = asyncio.Event()
         self._broker: asyncio.Task[None] | None = None
+        self._lingering: asyncio.TimerHandle | None = None
 
     async def acquire(
         self, line: Hashable, access: Access, input_tokens: int = 0, output_cap: int = 0
@@ -99,7 +101,10 @@ class Lane:
             news["throttles"].append(throttle if fault.wait is None else throttle | {"wait": fault.wait})
         news["successes"] += fault is None or permit.used is not None
         news["timeouts"] += isinstance(fault, Transient) and fault.timeout
-        self._stir()
+        if self._lines or fault:
+            self._stir()
+        elif self._lingering is None:
+            self._lingering = asyncio.get_running_loop().call_later(_LINGER, self._stir)
 
     def _stir(self) -> None:
         self._stirred.set()
@@ -115,7 +120,7 @@ class Lane:
                 await asyncio.wait_for(self._exchange(), 1)
 
     async def _serve(self) -> None:
-        while self._stirred.is_set() or self._lines or self._held:
+        while self._stirred.is_set() or self._lines or self._held or self._lingering:
             self._stirred.clear()
             try:
                 wait = await self._exchange()
@@ -129,6 +134,9 @@ class Lane:
                     await self._stirred.wait()
 
     async def _exchange(self) -> float:
+        if self._lingering:
+            self._lingering.cancel()
+            self._lingering = None
         turns = zip_longest(*(islice(line, _ASKED_AT_ONCE) for line in self._lines.values()))
         wanting = [p for turn in turns for p in turn if p and not p.granted.done()][:_ASKED_AT_ONCE]
         news, self._news = self._news, _no_news()

@@ -35,16 +35,20 @@ class Writer:
             await self._gateway.call(lambda: self._attempt(drafts, chunks))
         else:
             await self.flush()
-            await self._job.write(scopes.confirm, self._scope, chunks, [], 0)
+            await self._confirm((chunks, [], 0))
 
     async def flush(self, intent: int | None = None) -> None:
         """Records the last write, and the next one's intent with it."""
         async with self._turn:
             if self._pending:
-                await self._job.write(scopes.confirm, self._scope, *self._pending, intent)
+                await self._confirm(self._pending, intent)
                 self._pending = None
             elif intent is not None:
                 await self._job.write(scopes.intend, self._scope, intent)
+
+    async def _confirm(self, write: Confirmation, intent: int | None = None) -> None:
+        database, lease = self._job.services.database, self._job.work.lease
+        await database.run_statement(scopes.confirm, lease, self._scope, *write, intent)
 
     async def _linger(self, pending: Confirmation) -> None:
         await asyncio.sleep(_LINGER)
@@ -55,7 +59,7 @@ class Writer:
         job, scope, careful = self._job, self._scope, not self._backend.traits.safe_retries
         if self._doubt and (found := await self._find(drafts, self._doubt)):
             self._doubt = None
-            return await job.write(scopes.confirm, scope, chunks, found, 0)
+            return await self._confirm((chunks, found, 0))
         self._doubt = None
         await self.flush(chunks if careful else None)
         try:
