@@ -29,9 +29,18 @@ class Crew:
         self._others: list[subprocess.Popen[bytes]] = []
         self._restarts, self._dismissed = 0, False
 
-    def start_workers(self, count: int, arguments: list[str]) -> None:
-        self._arguments = ["worker", *arguments]
-        self._workers += [self._start(self._arguments) for _ in range(count)]
+    def stand_by(self, count: int, slots: int) -> None:
+        """Brings the workers to `count`. They load their libraries, and take no work before `assign`."""
+        self._arguments = ["worker", "--slots", str(slots)]
+        for spare in self._workers[count:]:
+            spare.kill()
+            spare.communicate()
+        self._workers[count:] = [self._start(self._arguments) for _ in range(count - len(self._workers))]
+
+    def assign(self, sweep_id: int) -> None:
+        self._sweep_id = sweep_id
+        for worker in self._workers:
+            self._tell(worker)
 
     def start_flower(self) -> None:
         port = next(_free_ports())
@@ -47,6 +56,7 @@ class Crew:
                     last = self.log.read_text(errors="replace").strip().splitlines()[-3:]
                     raise BadInput("\n".join([f"A worker cannot stay up. The end of {self.log}:", *last]))
                 self._workers[index] = self._start(self._arguments)
+                self._tell(self._workers[index])
 
     def dismiss(self) -> None:
         """Tells everyone to stop, once: a second signal would cut a worker's shutdown short."""
@@ -54,6 +64,11 @@ class Crew:
             self._dismissed = True
             for process in self._workers + self._others:
                 process.terminate()
+
+    def _tell(self, worker: subprocess.Popen[bytes]) -> None:
+        with contextlib.suppress(BrokenPipeError):  # `tend` finds that it has died.
+            if worker.stdin:
+                os.write(worker.stdin.fileno(), b"%d\n" % self._sweep_id)
 
     def _start(self, arguments: list[str]) -> subprocess.Popen[bytes]:
         self.log.parent.mkdir(exist_ok=True)
@@ -84,6 +99,13 @@ class Crew:
             for process in everyone:
                 process.kill()
                 process.communicate()
+
+
+def await_assignment() -> int:
+    """In a worker that stands by: the id of its sweep, once that is submitted."""
+    if not (line := sys.stdin.buffer.readline()):
+        sys.exit(0)  # The parent is gone.
+    return int(line)
 
 
 def stop_with_parent() -> None:

@@ -36,6 +36,7 @@ log = logging.getLogger(__name__)
 # The reconciler has threads of its own, so that no amount of work can make a lease run out.
 _WORK_THREADS, _RECONCILER_THREADS = 4, 2
 CONNECTIONS = _WORK_THREADS + _RECONCILER_THREADS
+_SETTLING = 1  # Seconds for the first shards to get going, before an import holds the interpreter's lock.
 
 
 def serve(
@@ -82,9 +83,7 @@ def serve(
 
     signals.setup_logging.connect(lambda **_: None, weak=False)
     signals.worker_ready.connect(lambda **_: reconciling.append(on_loop(reconcile())), weak=False)
-    signals.worker_ready.connect(
-        lambda **_: threading.Thread(target=_warm_up, daemon=True).start(), weak=False
-    )
+    signals.worker_ready.connect(lambda **_: on_loop(_warm_up()), weak=False)
     signals.worker_shutting_down.connect(lambda **_: on_loop(runtime.close()), weak=False)
     worker = app.Worker(
         hostname=name,
@@ -96,7 +95,6 @@ def serve(
         quiet=True,
     )
     gc.freeze()  # The libraries' objects are here to stay; no collection need walk them again.
-    gc.set_threshold(20_000)  # Hundreds of calls are in flight, and each young collection walks them all.
     worker.start()
     for running in reconciling:
         running.cancel()
@@ -107,8 +105,9 @@ def serve(
         raise refusals[0]
 
 
-def _warm_up() -> None:
-    load_sdk()
+async def _warm_up() -> None:
+    await asyncio.sleep(_SETTLING)
+    await asyncio.to_thread(load_sdk)
     gc.freeze()
 
 

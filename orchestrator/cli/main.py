@@ -70,6 +70,7 @@ app.add_typer(study.app, name="study", rich_help_panel="More")
 
 
 def main() -> None:
+    gc.set_threshold(20_000)  # A collection walks all that is imported so far, or every call in flight.
     if isinstance(sys.stdout, TextIOWrapper) and sys.stdout.encoding == "ascii":
         sys.stdout.reconfigure(encoding="utf-8")  # A locale with no encoding could not print stored text.
     try:

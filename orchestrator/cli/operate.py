@@ -30,7 +30,6 @@ def worker(
     json_logs: Annotated[
         bool, typer.Option("--json-logs", envvar="MEMSWEEP_JSON_LOGS", help="Log JSON Lines, not key=value.")
     ] = False,
-    sweep: Annotated[int | None, typer.Option(hidden=True)] = None,
     attached: Attached = False,
 ) -> None:
     """Work on queued sweeps until stopped. API keys come from this environment."""
@@ -38,15 +37,17 @@ def worker(
 
     from models.database import connect
     from models.store.dispatch import QUEUES, Pool
-    from orchestrator.crew import stop_with_parent
+    from orchestrator.crew import await_assignment, stop_with_parent
     from worker.process import CONNECTIONS, serve
 
-    if attached:
-        stop_with_parent()
     names = list(dict.fromkeys(name.strip() for name in queues.split(",")))
     if unknown := [name for name in names if name not in QUEUES]:
         raise BadInput(f"There is no queue {unknown[0]!r}. Choose from {', '.join(QUEUES)}.")
     engine, broker = connect(stack.urls().database, connections=CONNECTIONS, role="worker"), stack.broker()
+    sweep = None
+    if attached:
+        sweep = await_assignment()
+        stop_with_parent()
     serve(engine, broker, [Pool(name, sweep) for name in names], slots, timedelta(seconds=lease), json_logs)
     os._exit(0)  # All is committed, and unloading the libraries takes most of a second.
 

@@ -32,6 +32,7 @@ Workers = Annotated[
     typer.Option(min=0, help="Workers to start: two, or one for a local model. 0 uses those that run."),
 ]
 DEFAULT_SLOTS = 48
+_WORKERS = 2
 _LEDGER_EVERY = 2
 _QUIET_AFTER = 8  # Seconds, by when the workers have started.
 
@@ -58,6 +59,7 @@ def run(
         with Crew(name) as crew:
             if flower:  # First, so that it is listening by the time that the first task starts.
                 crew.start_flower()
+            crew.stand_by(_WORKERS if workers is None else workers, slots)
             stack.broker()
             _submit(file, overrides, shared=workers == 0, check_keys=not keys_on_workers)
             work_on(crew, workers, slots, json)
@@ -97,8 +99,8 @@ def see_through(crew: Crew, workers: int | None, slots: int) -> tuple["Status", 
     if status.state == "running":
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         # Each worker that takes the local queue loads the model, and one server already fills the CPU.
-        count = (1 if status.has_local else 2) if workers is None else workers
-        crew.start_workers(count, ["--sweep", str(status.sweep.id), "--slots", str(slots)])
+        crew.stand_by((1 if status.has_local else _WORKERS) if workers is None else workers, slots)
+        crew.assign(status.sweep.id)
         if crew.flower:
             say(f"Flower: {crew.flower}")
         status, _ = follow(err, watcher(name, crew.tend))

@@ -52,9 +52,7 @@ async def search_all(
             latency_ms = 0
         retrieval = Retrieval(context.select(hits, settings), latency_ms)
         by_ref = {kept.ref: hit.memory for hit, kept in zip(hits, retrieval.hits, strict=True)}
-        # An outside hit may differ from its record, which a resumed shard reads.
-        if not backend.traits.outside:
-            at_hand.update((ref, memory) for ref, memory in by_ref.items() if len(memory.text) < _SHORT)
+        at_hand.update((ref, memory) for ref, memory in by_ref.items() if len(memory.text) < _SHORT)
         if new := [memory for ref, memory in by_ref.items() if ref not in known]:
             await job.write(scopes.record, scope.name, new, stored=False)
         return retrieval
@@ -62,6 +60,8 @@ async def search_all(
     async with backend.searchable(scope.name):
         found = dict(zip(questions, await together(map(search, questions)), strict=True))
     retrievals = {id: result for id, result in found.items() if isinstance(result, Retrieval)}
+    if backend.traits.outside:  # Its hit may differ from the record, which is what a resumed shard reads.
+        at_hand |= await job.read(scopes.by_ref, scope.name, at_hand)
     if scope.listed and (listing := await gateway.call(lambda: backend.listing(scope.name))):
         if len(listing.memories) < _KEPT * scope.listed:
             raise await _given_up(job, scope, _LOST)
