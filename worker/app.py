@@ -19,6 +19,7 @@ def create(redis_url: str) -> Celery:
             # The reconciler sends lost messages again. Kombu's own way, a copy in Redis until each is
             # acknowledged, ends the worker if Redis goes away between a delivery and its acknowledgement.
             "ack_emulation": False,
+            "polling_interval": 0.1,  # A worker that stops must first wait out its poll.
             "socket_timeout": 10,
             "socket_connect_timeout": 5,
             "socket_keepalive": True,

@@ -17,7 +17,7 @@ async def cleanup(job: Job) -> None:
         gateway = Gateway(job)
 
         async def call(request: Callable[[], Awaitable[R]]) -> R:
-            async with job.services.deletions:
+            async with job.services.deletion():
                 return await gateway.call(request)
 
         for scope in await job.read(leftovers.of_ingest, job.work.ingest_id):

@@ -54,6 +54,7 @@ class Runtime:
         logs.place.set({"run": work.run.name, "conversation": work.conversation, "stage": work.stage})
         job = self.jobs[work.lease] = Job(self._services, work)
         started(job)
+        self._services.at_work[work.stage] += 1
         job.task = asyncio.create_task(STAGES[work.stage](job))
         if self.closing:
             job.stop()
@@ -66,6 +67,7 @@ class Runtime:
             summary, cause = await self._services.database.run(self._conclude, job, fault)
         finally:
             del self.jobs[work.lease]
+            self._services.at_work[work.stage] -= 1
             self.slot_freed.set()
         log.log(logging.ERROR if cause else logging.INFO, "%s", cause or summary)
         if cause:

@@ -1,8 +1,9 @@
 """What the shards of one process share. It lives on the event loop."""
 
 import asyncio
+from collections import Counter
 from collections.abc import AsyncIterator, Hashable
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from weakref import WeakValueDictionary
 
 import aiohttp
@@ -14,6 +15,7 @@ from worker.llm.endpoints import Endpoints
 from worker.llm.limiter import DEFAULT_CONCURRENCY, PERMIT_LIFE, Limiter
 
 _PROMPT_TOKENS_IN_HAND = 4_000_000
+_BESIDE_INGEST = 8
 
 
 class Allowance:
@@ -50,14 +52,18 @@ class Services:
         self.commit = Batch(database, outputs.commit)
         self.http = aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=4))
         self.search_indexes = asyncio.Semaphore(2)  # One of a 10M conversation takes over 100 MB to build.
-        # Clean-up leaves room in a backend's lane, or each write of an ingest would wait behind its deletes.
-        self.deletions = asyncio.Semaphore(DEFAULT_CONCURRENCY * 3 // 8)
+        self.at_work: Counter[str] = Counter()  # Shards, by stage.
+        self._deletions = Allowance(DEFAULT_CONCURRENCY * 7 // 8)
         self.endpoints = Endpoints()
         self._locks: WeakValueDictionary[Hashable, asyncio.Lock] = WeakValueDictionary()
         self._prompts: WeakValueDictionary[int, Allowance] = WeakValueDictionary()
 
     def lock(self, *name: Hashable) -> asyncio.Lock:
         return self._locks.setdefault(name, asyncio.Lock())
+
+    def deletion(self) -> AbstractAsyncContextManager[None]:
+        """A turn for clean-up. Beside an ingest few go at once, or each write would wait behind them."""
+        return self._deletions.take(_BESIDE_INGEST if self.at_work["ingest"] else 1)
 
     def prompts(self, sweep_id: int) -> Allowance:
         """Bounds the memory that a sweep's rendered prompts take while they wait for their turn."""

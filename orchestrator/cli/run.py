@@ -1,11 +1,9 @@
 """The commands that put a sweep to work."""
 
 import signal
-import threading
 import time
 from collections.abc import Callable, Sequence
 from datetime import datetime
-from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -16,6 +14,9 @@ from orchestrator.cli.output import EXIT_STATUS, JsonFlag, emit, err, out, say
 from orchestrator.crew import Crew
 
 if TYPE_CHECKING:
+    from sqlalchemy import Connection
+
+    from models.results import RunResults
     from models.store.status import Spending, Status
     from orchestrator.submit import Submission
 
@@ -34,7 +35,7 @@ Workers = Annotated[
 DEFAULT_SLOTS = 48
 _WORKERS = 2
 _LEDGER_EVERY = 2
-_QUIET_AFTER = 8  # Seconds, by when the workers have started.
+Observer = Callable[["Connection", "Status"], None]
 
 
 def run(
@@ -79,21 +80,26 @@ def submit(file: File, overrides: Overrides = None, keys_on_workers: KeysOnWorke
 
 def work_on(crew: Crew, workers: int | None, slots: int, json: bool) -> None:
     """Sees a submitted sweep through, reports, and exits with its status."""
-    ahead = threading.Timer(_QUIET_AFTER, _load_report)
-    ahead.start()
-    try:
-        ending = see_through(crew, workers, slots)
-    finally:
-        ahead.cancel()
-        ahead.join()
-    _report(crew.sweep, json)
+    from orchestrator.reports.closing import Closing
+
+    closing = Closing()
+    status, spending = see_through(crew, workers, slots, closing.prepare)
+    with stack.snapshot() as db:
+        results = closing.results(db, status)
+    _report(crew.sweep, results, json)
     say("")
-    if code := conclude(*ending):
+    if code := conclude(status, spending):
         raise typer.Exit(code)
 
 
-def see_through(crew: Crew, workers: int | None, slots: int) -> tuple["Status", "Spending"]:
+def see_through(
+    crew: Crew, workers: int | None, slots: int, meanwhile: Observer = lambda *_: None
+) -> tuple["Status", "Spending"]:
     from orchestrator.reports.progress import follow
+
+    def each_time(db: "Connection", status: "Status") -> None:
+        crew.tend()
+        meanwhile(db, status)
 
     status, spending = look_at(name := crew.sweep)
     if status.state == "running":
@@ -103,7 +109,7 @@ def see_through(crew: Crew, workers: int | None, slots: int) -> tuple["Status", 
         crew.assign(status.sweep.id)
         if crew.flower:
             say(f"Flower: {crew.flower}")
-        status, _ = follow(err, watcher(name, crew.tend))
+        status, _ = follow(err, watcher(name, each_time))
         spending = look_at(name)[1]
     else:
         say(f"Nothing is left to run in {name}, and no call was made. These are its stored results.")
@@ -125,9 +131,7 @@ def look_at(name: str) -> tuple["Status", "Spending"]:
     return watcher(name)()
 
 
-def watcher(
-    name: str, each_time: Callable[[], None] = lambda: None
-) -> Callable[[], tuple["Status", "Spending"]]:
+def watcher(name: str, each_time: Observer = lambda *_: None) -> Callable[[], tuple["Status", "Spending"]]:
     """For looking often: it waits out a database restart, and sums the ledger only now and then."""
     from sqlalchemy.exc import OperationalError
 
@@ -142,8 +146,8 @@ def watcher(
                     sweep = sweeps.named(db, name)
                     if not summed or time.monotonic() - summed[0][0] > _LEDGER_EVERY:
                         summed[:] = [(time.monotonic(), status.spending(db, sweep.id))]
-                    each_time()
-                    return status.of(db, sweep), summed[0][1]
+                    each_time(db, found := status.of(db, sweep))
+                    return found, summed[0][1]
             except OperationalError:
                 say("Waiting for the database.")
                 time.sleep(2)
@@ -177,19 +181,9 @@ def _submit(file: Path, overrides: Sequence[str], *, shared: bool, check_keys: b
     return submission
 
 
-def _load_report() -> None:
-    """While the workers are busy, so that the report follows the last verdict at once."""
-    for module in ("models.store.results", "orchestrator.reports.report", "scipy.special"):
-        import_module(module)
-
-
-def _report(name: str, json: bool) -> None:
-    from models.store.results import read
-    from models.store.sweeps import runs_named
+def _report(name: str, results: Sequence["RunResults"], json: bool) -> None:
     from orchestrator.reports.report import as_json, print_sweep
 
-    with stack.snapshot() as db:
-        results = [read(db, run) for run in runs_named(db, name)]
     if json:
         emit({"sweep": name, "runs": [as_json(each) for each in results]})
     else:
