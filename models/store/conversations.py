@@ -10,7 +10,7 @@ from sqlalchemy.dialects.postgresql import insert
 
 from models.benchmark import Chunk, Conversation, Message, Question, Unit
 from models.census import Sifted, sift
-from models.store.rows import insert_new, values_of
+from models.store.rows import copy, insert_new, values_of
 from models.sweep_file import Filters
 from models.tables import conversations, messages, questions
 
@@ -35,9 +35,7 @@ def store(db: Connection, conversation: Conversation) -> tuple[int, dict[str, in
         found = select(conversations.c.id).where(conversations.c.digest == digest)
         id = db.execute(found.with_for_update(read=True, key_share=True)).scalar_one()
     else:
-        for start in range(0, len(conversation.messages), _PAGE):
-            page = conversation.messages[start : start + _PAGE]
-            insert_new(db, messages, [values_of(message, conversation_id=id) for message in page])
+        copy(db, messages, (values_of(message, conversation_id=id) for message in conversation.messages))
         insert_new(db, questions, [values_of(asked, conversation_id=id) for asked in conversation.questions])
     keys = db.execute(select(questions.c.key, questions.c.id).where(questions.c.conversation_id == id))
     return id, {row.key: row.id for row in keys}

@@ -1,7 +1,7 @@
 """Between frozen records and table rows."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import fields
 from functools import cache
 from typing import Any
@@ -43,6 +43,16 @@ def insert_new(db: Connection, table: Table, rows: Sequence[Values]) -> None:
     """Inserts in one statement, skipping rows that are there, so a transaction can be repeated."""
     if rows:
         db.execute(_insert(table, tuple(rows[0])), {"rows": as_json(table, rows)})
+
+
+def copy(db: Connection, table: Table, rows: Iterable[Values]) -> None:
+    """Streams many new rows, each with every column, into a table that holds no documents."""
+    texts, names = _special_columns(table)[0], table.c.keys()
+    columns = ", ".join(f'"{name}"' for name in names)
+    cursor: Any = db.connection.cursor()
+    with cursor, cursor.copy(f"COPY {table.name} ({columns}) FROM STDIN") as stream:
+        for row in rows:
+            stream.write_row([escape(row[name]) if name in texts else row[name] for name in names])
 
 
 @cache
