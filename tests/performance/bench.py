@@ -80,7 +80,10 @@ def high_water_mb(pid):
 def latency_bound(harness):
     with Provider(latency=0.2) as provider, MemoryServer(latency=0.2) as server:
         arms = {"native": {"backend": "http", "url": server.url, "strategy": "native"}}
-        took = run(harness, harness.sweep(benchmark=beam("100K"), arms=arms, **roles(provider))).seconds
+        file, started = harness.sweep(benchmark=beam("100K"), arms=arms, **roles(provider)), time.monotonic()
+        process = harness.start("run", file)  # Not watched, which would hold up the servers in this process.
+        assert process.wait() == 0, process.log.read_text()
+        took = time.monotonic() - started
     ((writes,),) = harness.sql("SELECT max(total) FROM shards WHERE stage = 'ingest'")
     chain = (writes + 3) * 0.2  # Then a search, an answer and a verdict.
     yield Figure("run / longest chain", f"{took:.1f} s / {chain:.1f} s", took / chain, at_most=1.25)
