@@ -95,7 +95,7 @@ async def _extracted(
                 conversations.chunks, job.work.conversation_id, first, spans[first : first + _PAGE]
             )
             ahead.extend(asyncio.create_task(prepare(chunk)) for chunk in page)
-            while len(ahead) > (_AHEAD if first + _PAGE < len(spans) else 0):
+            while len(ahead) > (_AHEAD if extractor and first + _PAGE < len(spans) else 0):
                 yield await ahead.popleft()
     finally:
         await dismiss(ahead)

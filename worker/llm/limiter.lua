@@ -1,6 +1,7 @@
 -- One exchange between a worker and the shared state of a lane (an endpoint, key and model).
--- The worker reports how its calls ended and asks for permits. The reply is how many it gets, and
--- the milliseconds after which to ask again. Times are Redis's own, in seconds.
+-- The worker reports how its calls ended and asks for permits. The reply is how many it gets, the
+-- milliseconds after which to ask again, and whether the lane has room: no pace, and nobody waiting.
+-- Times are Redis's own, in seconds.
 
 local CREDIT = 0.25 -- A lane that fell behind may catch up by this much, well inside any provider's burst.
 local MARGIN = 0.98 -- Of a known limit, for the difference between our clock and the provider's.
@@ -96,8 +97,9 @@ for _, tokens in ipairs(ask.wants) do
   if tpm then s.next_token = math.max(s.next_token, now - CREDIT) + tokens * 60 / (tpm * MARGIN) end
   granted = granted + 1
 end
-s.accepted = s.accepted + granted
+s.accepted = s.accepted + granted + ask.passed_on
 s.workers[ask.worker] = { held = ask.held + granted, waiting = granted < #ask.wants, expires = now + ask.life }
 
 redis.call('SET', KEYS[1], cjson.encode(s), 'EX', 300 + math.ceil(math.max(0, s.hold - now)))
-return { granted, math.ceil(math.max(0, wait) * 1000) }
+local roomy = not (rate or tpm or s.congested) and s.hold <= now and askers == 1 and held + granted < window
+return { granted, math.ceil(math.max(0, wait) * 1000), roomy and 1 or 0 }

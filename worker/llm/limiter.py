@@ -29,7 +29,7 @@ from worker.faults import Throttled, Transient
 DEFAULT_CONCURRENCY = 256
 PERMIT_LIFE = 15
 _ASKED_AT_ONCE = 256
-_LINGER = 0.01  # Seconds that a release waits to share an exchange with its caller's next request.
+_LINGER = 0.01  # Seconds that a released permit waits for its caller's next request.
 _RESERVE = 1  # Seconds' worth of a limit to leave unused at the provider.
 log = logging.getLogger(__name__)
 
@@ -50,6 +50,7 @@ class Permit:
 def _no_news() -> dict[str, Any]:
     return {
         "successes": 0,
+        "passed_on": 0,
         "timeouts": 0,
         "shortfall": 0,
         "input_error": 0,
@@ -67,6 +68,8 @@ class Lane:
         self._news = _no_news()
         self._stirred = asyncio.Event()
         self._broker: asyncio.Task[None] | None = None
+        # Released permits that Redis still counts as ours. In a lane with room they pass to the next caller.
+        self._spare, self._roomy = 0, False
         self._lingering: asyncio.TimerHandle | None = None
 
     async def acquire(
@@ -74,6 +77,11 @@ class Lane:
     ) -> Permit:
         """Waits for a turn. Lines take turns, so a long one does not hold up a short one."""
         permit = Permit(self, access, input_tokens, output_cap, asyncio.get_running_loop().create_future())
+        if self._spare and self._roomy and not self._lines and access == self._access:
+            self._spare -= 1
+            self._news["passed_on"] += 1
+            self._grant(permit)
+            return permit
         self._lines.setdefault(line, deque()).append(permit)
         self._stir()
         try:
@@ -101,10 +109,16 @@ class Lane:
             news["throttles"].append(throttle if fault.wait is None else throttle | {"wait": fault.wait})
         news["successes"] += fault is None or permit.used is not None
         news["timeouts"] += isinstance(fault, Transient) and fault.timeout
-        if self._lines or fault:
+        if self._lines or fault or news.keys() & {"learned_rpm", "learned_tpm"}:
+            self._roomy = False
             self._stir()
-        elif self._lingering is None:
-            self._lingering = asyncio.get_running_loop().call_later(_LINGER, self._stir)
+        else:
+            self._spare += 1
+            self._lingering = self._lingering or asyncio.get_running_loop().call_later(_LINGER, self._stir)
+
+    def _grant(self, permit: Permit) -> None:
+        self._held += 1
+        permit.granted.set_result(time.monotonic())
 
     def _stir(self) -> None:
         self._stirred.set()
@@ -136,7 +150,7 @@ class Lane:
     async def _exchange(self) -> float:
         if self._lingering:
             self._lingering.cancel()
-            self._lingering = None
+        self._lingering, self._spare, self._roomy = None, 0, False
         turns = zip_longest(*(islice(line, _ASKED_AT_ONCE) for line in self._lines.values()))
         wanting = [p for turn in turns for p in turn if p and not p.granted.done()][:_ASKED_AT_ONCE]
         news, self._news = self._news, _no_news()
@@ -147,11 +161,11 @@ class Lane:
         for kind in ("rpm", "tpm", "concurrency"):
             if limits := [limit for access in accesses if (limit := getattr(access, kind))]:
                 ask[kind] = min(limits)
-        granted, wait_ms = await self._script([self._key], [json.dumps(ask)])
+        granted, wait_ms, roomy = await self._script([self._key], [json.dumps(ask)])
+        self._roomy = bool(roomy) and not self._stirred.is_set()
         for permit in wanting[:granted]:
             if not permit.granted.done():
-                self._held += 1
-                permit.granted.set_result(time.monotonic())
+                self._grant(permit)
         for name, line in list(self._lines.items()):
             if line[0].granted.done():  # Served, so it goes to the back.
                 del self._lines[name]
