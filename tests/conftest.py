@@ -2,6 +2,7 @@ import pytest
 from hypothesis import settings
 from hypothesis.internal.conjecture import providers
 
+from orchestrator import stack
 from tests.fakes.provider import Provider
 from tests.harness import Harness
 
@@ -25,6 +26,13 @@ def memsweep(_servers_with_a_worker):
     unfinished = "SELECT sweep_id FROM shards WHERE state IN ('ready', 'running')"
     for (name,) in _servers_with_a_worker.sql(f"SELECT name FROM sweeps WHERE id IN ({unfinished})"):
         _servers_with_a_worker("cancel", name)
+
+
+@pytest.fixture
+def db(memsweep):
+    """A transaction that is never committed, so that the shared worker sees none of it."""
+    with memsweep.entered(), stack.database().connect() as connection:
+        yield connection
 
 
 @pytest.fixture

@@ -6,6 +6,8 @@ from collections import Counter
 import psutil
 import pytest
 
+from models.store import shards
+from orchestrator import stack
 from tests.harness import role, roles, until
 
 FIRST = {"name": "sample", "conversations": "0"}
@@ -136,6 +138,25 @@ def test_another_sweeps_replies_are_taken_only_with_reuse(memsweep, provider, se
 
     memsweep.run(unrelated)
     assert provider.count() == 2 * calls
+
+
+def test_workers_take_nothing_until_the_submit_is_through_and_end_with_a_run_killed_before(
+    alone, provider, settings
+):
+    file = alone.sweep(**settings)
+    alone("submit", file)
+    workers = "SELECT DISTINCT application_name FROM pg_stat_activity WHERE application_name ~ 'worker'"
+    with alone.entered(), stack.database().begin() as db:
+        shards.lock(db)  # The submit stops here.
+        run = alone.start("run", file, "--no-flower")
+        until(lambda: len(alone.sql(workers)) == 2)
+        children = psutil.Process(run.pid).children()
+        run.kill()
+        until(lambda: not alone.sql(workers))
+
+    until(lambda: all(not child.is_running() or child.status() == "zombie" for child in children))
+    assert (len(children), provider.count()) == (2, 0)
+    assert "Working on" not in (alone.folder / "logs" / f"{file.stem}.log").read_text()
 
 
 def test_ctrl_c_leaves_no_process_and_the_same_command_resumes_with_no_repeated_call(

@@ -107,6 +107,51 @@ def test_a_limit_that_one_worker_read_in_a_header_paces_the_other(with_two_lanes
     assert with_two_lanes(scenario) >= 16 / 20 - 0.25
 
 
+async def is_immediate(lane, access):
+    """Whether a permit comes with no turn of the loop, and so with no word from Redis."""
+    turns = []
+    asyncio.get_running_loop().call_soon(turns.append, 1)
+    permit = await lane.acquire("line", access)
+    return permit, not turns
+
+
+@pytest.mark.parametrize(
+    ("access", "fault", "passed_on"),
+    [
+        (Access(), None, True),
+        (Access(rpm=60_000), None, False),
+        (Access(tpm=60_000), None, False),
+        (Access(), Throttled("HTTP 429", 0), False),
+    ],
+)
+def test_a_released_permit_passes_to_the_next_call_only_where_nothing_limits(
+    with_two_lanes, access, fault, passed_on
+):
+    async def scenario(one, other, redis):
+        one.release(await one.acquire("line", access), fault)
+        return [(await is_immediate(one, access))[1] for _ in range(2)]
+
+    assert with_two_lanes(scenario) == [passed_on, False]
+
+
+def test_no_permit_is_passed_on_while_another_worker_waits(with_two_lanes):
+    access = Access(concurrency=4)
+
+    async def scenario(one, other, redis):
+        waiting = [asyncio.create_task(other.acquire("line", access)) for _ in range(5)]
+        held = await asyncio.gather(*waiting[:4])
+        await dismiss([other._broker])  # So that it is still waiting when room is made.
+        state = await state_of(one, redis)
+        state["workers"]["other"]["held"] = len(held) - 3
+        await redis.set(one._key, json.dumps(state))
+        one.release(await one.acquire("line", access), None)
+        _, immediate = await is_immediate(one, access)
+        await dismiss(waiting)
+        return immediate
+
+    assert not with_two_lanes(scenario)
+
+
 def test_an_outside_backends_concurrency_holds(memsweep):
     with MemoryServer(latency=0.02) as server:
         arm = {"backend": "http", "url": server.url, "strategy": "native", "concurrency": 2}
