@@ -5,6 +5,7 @@ import contextlib
 import gc
 import logging
 import os
+import resource
 import secrets
 import signal
 import socket
@@ -36,6 +37,7 @@ log = logging.getLogger(__name__)
 # The reconciler has threads of its own, so that no amount of work can make a lease run out.
 _WORK_THREADS, _RECONCILER_THREADS = 4, 2
 CONNECTIONS = _WORK_THREADS + _RECONCILER_THREADS
+_OPEN_FILES = 10_240  # The most that macOS gives.
 _SETTLING = 1  # Seconds for the first shards to get going, before an import holds the interpreter's lock.
 
 
@@ -46,6 +48,7 @@ def serve(
     name = f"{os.getpid()}-{secrets.token_hex(2)}@{socket.gethostname()}"
     logs.set_up(name, as_json=json_logs)
     log.info("Working on %s. Ctrl-C hands the shards back.", ", ".join(pool.queue for pool in pools))
+    _allow_sockets()
     bound_transactions(engine, lease.total_seconds() / 2)
     app, loop = celery_app.create(redis_url), uvloop.new_event_loop()
     threading.Thread(target=loop.run_forever, name="loop", daemon=True).start()
@@ -103,6 +106,14 @@ def serve(
     on_loop(services.close()).result()
     if refusals:
         raise refusals[0]
+
+
+def _allow_sockets() -> None:
+    """Each call in flight holds one, and a shell's usual limit on open files is 256 or 1,024."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(_OPEN_FILES, hard)
+    if 0 <= soft < wanted:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
 
 async def _warm_up() -> None:

@@ -1,5 +1,6 @@
 """How a worker shares its slots, stops, and waits."""
 
+import time
 from collections import Counter
 from datetime import timedelta
 
@@ -7,7 +8,7 @@ import pytest
 
 from models.database import connect
 from models.store import shards
-from orchestrator.local import redis
+from orchestrator.local import postgres, redis
 from tests.faults.gates import GatedProvider
 from tests.faults.trial import live_workers
 from tests.harness import Harness, role, roles, until
@@ -109,6 +110,27 @@ def test_with_redis_gone_no_model_call_is_sent(memsweep, provider):
 
     finish(memsweep, sweep)
     assert_no_call_was_repeated(memsweep, sweep, provider)
+
+
+def test_a_database_outage_longer_than_the_lease_fails_nothing_and_changes_no_result(alone, provider):
+    [worker] = alone.start_workers(1)
+    settings = {"benchmark": ONE_CONVERSATION, "arms": FACTS, **roles(provider, concurrency=2)}
+    finish(alone, calm := submit(alone, **settings))
+    calls = provider.count()
+    provider.hold("ingest", at=provider.count("extractor") + 3)
+    sweep = submit(alone, **settings)
+    until(lambda: len(provider.held("ingest")) == 2)
+
+    postgres.stop(alone.postgres)
+    provider.release("ingest")
+    time.sleep(float(alone.environment["MEMSWEEP_LEASE_SECONDS"]) + 1)
+    assert provider.count() == calls + 4
+    postgres.start(alone.postgres)
+    finish(alone, sweep)
+
+    assert worker.poll() is None
+    assert alone.export(sweep) == alone.export(calm)
+    assert provider.count() <= 2 * calls + 2  # Only the two that were in flight may repeat.
 
 
 def test_sigterm_hands_shards_back_and_no_call_is_repeated(memsweep, provider):

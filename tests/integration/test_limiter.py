@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import resource
 import secrets
 import time
 
@@ -10,6 +11,8 @@ from redis.asyncio import Redis
 
 from models.sweep_file import Access
 from tests.fakes.memory_server import MemoryServer
+from tests.faults.gates import GatedProvider
+from tests.harness import role, until
 from worker.faults import Throttled
 from worker.job import dismiss
 from worker.llm.limiter import PERMIT_LIFE, Limiter
@@ -150,6 +153,29 @@ def test_no_permit_is_passed_on_while_another_worker_waits(with_two_lanes):
         return immediate
 
     assert not with_two_lanes(scenario)
+
+
+def test_one_worker_fills_a_models_concurrency_whatever_its_library_and_shell_default_to(alone):
+    memsweep, (soft, hard) = alone, resource.getrlimit(resource.RLIMIT_NOFILE)
+    memsweep("status")
+    resource.setrlimit(resource.RLIMIT_NOFILE, (100, hard))
+    try:
+        memsweep.start("worker")
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
+    with GatedProvider() as provider:
+        provider.hold("ingest", at=300)  # By then the limiter's window has opened.
+        extractor = role(provider, "extractor", concurrency=120)
+        file = memsweep.sweep(arms={"facts": {"strategy": "facts"}}, repeats=10, extractor=extractor)
+        memsweep("submit", file)
+
+        until(lambda: len(provider.held("ingest")) >= 120)
+        held = len(provider.held("ingest"))
+        memsweep("cancel", file)
+        provider.release("ingest")
+        until(lambda: all(call.ended for call in provider.calls))
+
+    assert held == 120
 
 
 def test_an_outside_backends_concurrency_holds(memsweep):

@@ -239,7 +239,8 @@ def http_client() -> httpx2.AsyncClient:
     import openai
 
     # The limiter bounds calls in flight; a bound here would count waiting as the model's latency.
-    return openai.DefaultAioHttpClient(limits=httpx2.Limits(max_connections=None, keepalive_expiry=4))
+    # To aiohttp, 0 means no bound, and None means 100.
+    return openai.DefaultAioHttpClient(limits=httpx2.Limits(max_connections=0, keepalive_expiry=4))
 
 
 def _placed(fault: Fault, status: int) -> Fault:
