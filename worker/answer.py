@@ -44,7 +44,7 @@ async def _ask(
     job: Job, scope: str, question: Question, retrieval: Retrieval, at_hand: dict[str, Memory]
 ) -> Answer:
     answerer = job.settings.answer.answerer
-    async with job.services.prompts(job.work.sweep_id).take(retrieval.injected_tokens or 0):
+    async with job.services.prompts(job.work.sweep_id).take(lambda: retrieval.injected_tokens or 0):
         refs = [hit.ref for hit in retrieval.injected]
         missing = [ref for ref in refs if ref not in at_hand]
         stored = await job.read(scopes.by_ref, scope, missing) if missing else {}

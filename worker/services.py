@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import AsyncIterator, Hashable
+from collections.abc import AsyncIterator, Callable, Hashable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from weakref import WeakValueDictionary
 
@@ -26,10 +26,9 @@ class Allowance:
         self._turn, self._freed = asyncio.Lock(), asyncio.Event()
 
     @asynccontextmanager
-    async def take(self, weight: int) -> AsyncIterator[None]:
-        weight = min(weight, self._size)
+    async def take(self, weigh: Callable[[], int]) -> AsyncIterator[None]:
         async with self._turn:
-            while self._free < weight:
+            while self._free < (weight := min(weigh(), self._size)):
                 self._freed.clear()
                 await self._freed.wait()
             self._free -= weight
@@ -62,8 +61,8 @@ class Services:
         return self._locks.setdefault(name, asyncio.Lock())
 
     def deletion(self) -> AbstractAsyncContextManager[None]:
-        """A turn for clean-up. Beside an ingest few go at once, or each write would wait behind them."""
-        return self._deletions.take(_BESIDE_INGEST if self.at_work["ingest"] else 1)
+        """A turn for clean-up. Few go at once while this process has writes that would wait behind them."""
+        return self._deletions.take(lambda: _BESIDE_INGEST if self.at_work["ingest"] else 1)
 
     def prompts(self, sweep_id: int) -> Allowance:
         """Bounds the memory that a sweep's rendered prompts take while they wait for their turn."""

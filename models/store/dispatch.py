@@ -143,6 +143,6 @@ def _describe(db: Connection, ids: Sequence[int], pool: Pool) -> list[Ticket]:
         .join(outputs, outputs.c.id == shards.c.id)
         .join(conversations)
         .where(shards.c.id.in_(ids))
-        .order_by(shards.c.total.desc(), shards.c.id)  # The longest ends last, so it starts first.
+        .order_by(shards.c.total.desc(), shards.c.id)  # Of those sent together, the longest starts first.
     )
     return [Ticket(id, pool.address, names[-1], label(*names)) for id, *names in rows]

@@ -50,9 +50,13 @@ def copy(db: Connection, table: Table, rows: Iterable[Values]) -> None:
     texts, names = _special_columns(table)[0], table.c.keys()
     columns = ", ".join(f'"{name}"' for name in names)
     cursor: Any = db.connection.cursor()
-    with cursor, cursor.copy(f"COPY {table.name} ({columns}) FROM STDIN") as stream:
-        for row in rows:
-            stream.write_row([escape(row[name]) if name in texts else row[name] for name in names])
+    try:
+        with cursor, cursor.copy(f"COPY {table.name} ({columns}) FROM STDIN") as stream:
+            for row in rows:
+                stream.write_row([escape(row[name]) if name in texts else row[name] for name in names])
+    except KeyboardInterrupt:
+        db.invalidate()  # It may be in mid-command, where a rollback would raise an error of its own.
+        raise
 
 
 @cache

@@ -2,8 +2,9 @@
 
 import pytest
 
-from tests.fakes.memory_server import MemoryServer, fail
-from tests.harness import role
+from tests.fakes.memory_server import MemoryServer, fail, land_late
+from tests.faults.gates import GatedProvider
+from tests.harness import role, until
 
 ONE = {"name": "sample", "conversations": "0"}
 STRANGER = {"id": "theirs", "memory": "someone else's", "user_id": "stranger"}
@@ -40,6 +41,29 @@ def test_memories_are_deleted_by_id_past_one_page_and_a_strangers_stay(memsweep,
     assert held(server) == 0 and server.scopes["stranger"] == [STRANGER]
     assert not sent(server, "DELETE", "/memories")
     assert memsweep("cleanup", file, "--json").json == {"scopes": []}
+
+
+@pytest.mark.parametrize("beside_an_ingest", [True, False])
+def test_few_deletes_go_at_once_only_beside_an_ingest(memsweep, server, beside_an_ingest):
+    def script(request):
+        if request.path == "/search" and held(server) < 100:
+            server.scopes[request.body["user_id"]] += [{"id": f"x{n}", "memory": "more"} for n in range(99)]
+        return land_late(0.3) if request.method == "DELETE" else None
+
+    server.script = script
+    with GatedProvider() as provider:
+        if beside_an_ingest:
+            provider.hold("ingest")
+            arms, extractor = {"facts": {"strategy": "facts"}}, role(provider, "extractor")
+            memsweep("submit", memsweep.sweep(benchmark=ONE, arms=arms, extractor=extractor))
+            until(lambda: provider.held("ingest"))
+        memsweep.run(sweep(memsweep, server))
+        provider.release("ingest")
+        until(lambda: not memsweep.sql("SELECT 1 FROM shards WHERE stage = 'ingest' AND state = 'running'"))
+
+    deletes = [request for request in server.requests if request.method == "DELETE"]
+    most = max(sum(each.started <= one.started < each.ended for each in deletes) for one in deletes)
+    assert held(server) == 0 and (most <= 28) == beside_an_ingest
 
 
 def test_deleting_by_scope_is_opt_in(memsweep, server):

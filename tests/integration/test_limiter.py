@@ -22,16 +22,16 @@ from worker.llm.limiter import PERMIT_LIFE, Limiter
 def with_two_lanes(memsweep):
     """Runs `scenario(one, other, redis)`, where the two are the same lane as two workers see it."""
 
-    async def play(scenario):
+    async def play(scenario, model):
         endpoint = secrets.token_hex(8)
         async with Redis.from_url(memsweep.redis_url) as redis, asyncio.timeout(60):
-            lanes = [Limiter(redis, worker).lane(endpoint, None, "m") for worker in ("one", "other")]
+            lanes = [Limiter(redis, worker).lane(endpoint, None, model) for worker in ("one", "other")]
             try:
                 return await scenario(*lanes, redis)
             finally:
                 await dismiss(lane._broker for lane in lanes if lane._broker)
 
-    return lambda scenario: asyncio.run(play(scenario))
+    return lambda scenario, model="m": asyncio.run(play(scenario, model))
 
 
 async def state_of(lane, redis):
@@ -119,40 +119,62 @@ async def is_immediate(lane, access):
 
 
 @pytest.mark.parametrize(
-    ("access", "fault", "passed_on"),
+    ("model", "first", "fault", "then", "passed_on"),
     [
-        (Access(), None, True),
-        (Access(rpm=60_000), None, False),
-        (Access(tpm=60_000), None, False),
-        (Access(), Throttled("HTTP 429", 0), False),
+        (None, Access(), None, Access(), True),
+        ("a model", Access(), None, Access(), False),
+        (None, Access(rpm=60_000), None, Access(rpm=60_000), False),
+        (None, Access(tpm=60_000), None, Access(tpm=60_000), False),
+        (None, Access(concurrency=1), None, Access(concurrency=1), False),
+        (None, Access(), None, Access(rpm=60_000), False),
+        (None, Access(), Throttled("HTTP 429", 0), Access(), False),
     ],
 )
-def test_a_released_permit_passes_to_the_next_call_only_where_nothing_limits(
-    with_two_lanes, access, fault, passed_on
+def test_a_backends_permit_passes_to_the_next_call_only_where_nothing_limits(
+    with_two_lanes, model, first, fault, then, passed_on
 ):
     async def scenario(one, other, redis):
-        one.release(await one.acquire("line", access), fault)
-        return [(await is_immediate(one, access))[1] for _ in range(2)]
+        one.release(await one.acquire("line", first), fault)
+        permit, immediate = await is_immediate(one, then)
+        one.release(permit, asyncio.CancelledError())
+        await reported(one, redis)
+        return immediate, (await state_of(one, redis))["accepted"]
 
-    assert with_two_lanes(scenario) == [passed_on, False]
+    assert with_two_lanes(scenario, model) == (passed_on, 1 if fault else 2)
 
 
-def test_no_permit_is_passed_on_while_another_worker_waits(with_two_lanes):
-    access = Access(concurrency=4)
+@pytest.mark.parametrize(
+    "trouble",
+    [
+        lambda now: {"hold": now + 0.3},
+        lambda now: {"congested": now},
+        lambda now: {"workers": {"other": {"held": 0, "waiting": True, "expires": now + 60}}},
+    ],
+    ids=["a 429", "a timeout", "a waiting worker"],
+)
+def test_no_permit_is_passed_on_once_another_workers_trouble_is_known(with_two_lanes, trouble):
+    async def scenario(one, other, redis):
+        permit = await one.acquire("line", Access())
+        await dismiss([one._broker])
+        await redis.set(one._key, json.dumps(await state_of(one, redis) | trouble(time.time())))
+        await one._exchange()
+        one.release(permit, None)
+        return (await is_immediate(one, Access()))[1]
+
+    assert not with_two_lanes(scenario, None)
+
+
+def test_a_chain_of_writes_does_not_keep_a_full_lane_from_another_worker(with_two_lanes):
+    access = Access(concurrency=1)
 
     async def scenario(one, other, redis):
-        waiting = [asyncio.create_task(other.acquire("line", access)) for _ in range(5)]
-        held = await asyncio.gather(*waiting[:4])
-        await dismiss([other._broker])  # So that it is still waiting when room is made.
-        state = await state_of(one, redis)
-        state["workers"]["other"]["held"] = len(held) - 3
-        await redis.set(one._key, json.dumps(state))
-        one.release(await one.acquire("line", access), None)
-        _, immediate = await is_immediate(one, access)
-        await dismiss(waiting)
-        return immediate
+        permit = await one.acquire("line", access)
+        waiting = asyncio.create_task(other.acquire("line", access))
+        one.release(permit, None)
+        assert one._stirred.is_set()  # Redis hears at once, and not with this worker's next request.
+        await waiting
 
-    assert not with_two_lanes(scenario)
+    with_two_lanes(scenario, None)
 
 
 def test_one_worker_fills_a_models_concurrency_whatever_its_library_and_shell_default_to(alone):

@@ -74,7 +74,8 @@ def test_results_that_were_read_ahead_are_read_again_once_a_shard_has_moved(db, 
     shards.cancel(db, sweep.id)
     closing = Closing()
     closing.prepare(db, status.of(db, sweep))
-    assert not any(outcome.error for outcome in closing.results(db, status.of(db, sweep))[0].outcomes)
+    [ahead] = closing.results(None, status.of(db, sweep))  # With no database, it can only have read ahead.
+    assert not any(outcome.error for outcome in ahead.outcomes)
 
     shards.rerun(db, sweep.id, [shard])
     shards.finish(db, shards.claim(db, shard, "worker", MINUTE), "it broke")

@@ -60,7 +60,9 @@ def _no_news() -> dict[str, Any]:
 
 
 class Lane:
-    def __init__(self, script: AsyncScript, key: str, worker: str, life: float) -> None:
+    def __init__(self, script: AsyncScript, key: str, worker: str, life: float, *, chained: bool) -> None:
+        """`chained` calls, such as a backend's writes, each wait for the one before."""
+        self._chained = chained
         self._script, self._key, self._me = script, key, {"worker": worker, "life": life}
         self._lines: dict[Hashable, deque[Permit]] = {}
         self._held = 0
@@ -68,7 +70,8 @@ class Lane:
         self._news = _no_news()
         self._stirred = asyncio.Event()
         self._broker: asyncio.Task[None] | None = None
-        # Released permits that Redis still counts as ours. In a lane with room they pass to the next caller.
+        # Released permits that Redis still counts as ours. They pass to the next call of a chain, if
+        # the lane had room at the last exchange, which is at most a second ago.
         self._spare, self._roomy = 0, False
         self._lingering: asyncio.TimerHandle | None = None
 
@@ -109,7 +112,7 @@ class Lane:
             news["throttles"].append(throttle if fault.wait is None else throttle | {"wait": fault.wait})
         news["successes"] += fault is None or permit.used is not None
         news["timeouts"] += isinstance(fault, Transient) and fault.timeout
-        if self._lines or fault or news.keys() & {"learned_rpm", "learned_tpm"}:
+        if not self._roomy or self._lines or fault:
             self._roomy = False
             self._stir()
         else:
@@ -162,7 +165,7 @@ class Lane:
             if limits := [limit for access in accesses if (limit := getattr(access, kind))]:
                 ask[kind] = min(limits)
         granted, wait_ms, roomy = await self._script([self._key], [json.dumps(ask)])
-        self._roomy = bool(roomy) and not self._stirred.is_set()
+        self._roomy = self._chained and bool(roomy) and not self._stirred.is_set()
         for permit in wanting[:granted]:
             if not permit.granted.done():
                 self._grant(permit)
@@ -185,9 +188,11 @@ class Limiter:
         self._lanes: dict[tuple[str | None, ...], Lane] = {}
 
     def lane(self, endpoint: str, key: str | None, model: str | None) -> Lane:
+        """With no model, a backend's."""
         name = (endpoint, key, model)
         if name not in self._lanes:
-            self._lanes[name] = Lane(self._script, f"memsweep:lane:{digest(name)}", self._worker, self._life)
+            stored = f"memsweep:lane:{digest(name)}"
+            self._lanes[name] = Lane(self._script, stored, self._worker, self._life, chained=model is None)
         return self._lanes[name]
 
     async def close(self) -> None:

@@ -11,7 +11,7 @@ from worker.job import Job
 from worker.memory.gateway import Gateway, timed
 
 _LOOKS = 3
-_LINGER = 0.05  # Seconds that a confirmation waits to share a transaction with the next write's intent.
+_LINGER = 0.05  # Seconds that a confirmation waits to share a statement with the next write's intent.
 Confirmation = tuple[int, Sequence[Memory], float]
 
 
