@@ -86,7 +86,7 @@ def serve(
 
     signals.setup_logging.connect(lambda **_: None, weak=False)
     signals.worker_ready.connect(lambda **_: reconciling.append(on_loop(reconcile())), weak=False)
-    signals.worker_ready.connect(lambda **_: on_loop(_warm_up()), weak=False)
+    signals.worker_ready.connect(lambda **_: on_loop(_warm_up(pools)), weak=False)
     signals.worker_shutting_down.connect(lambda **_: on_loop(runtime.close()), weak=False)
     worker = app.Worker(
         hostname=name,
@@ -116,8 +116,9 @@ def _allow_sockets() -> None:
         resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
 
-async def _warm_up() -> None:
-    await asyncio.sleep(_SETTLING)
+async def _warm_up(pools: Sequence[Pool]) -> None:
+    if any(pool.sweep_id for pool in pools):  # `run` started it, so shards are waiting.
+        await asyncio.sleep(_SETTLING)
     await asyncio.to_thread(load_sdk)
     gc.freeze()
 
