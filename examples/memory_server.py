@@ -61,8 +61,12 @@ class Handler(BaseHTTPRequestHandler):
     do_GET = do_POST = do_DELETE = serve
 
 
-if __name__ == "__main__":
+def main() -> None:
     ThreadingHTTPServer.request_queue_size = 1024  # Many requests come at once.
     server = ThreadingHTTPServer(("127.0.0.1", int(sys.argv[1]) if sys.argv[1:] else 8888), Handler)
     print(f"http://127.0.0.1:{server.server_port}", flush=True)
     server.serve_forever()
+
+
+if __name__ == "__main__":
+    main()

@@ -205,3 +205,10 @@ class RunResults:
     ingests: tuple[Ingest, ...]
     fingerprints: tuple[Fingerprint, ...] = ()  # Of its verdicts. More than one is a mix.
     digests: Mapping[str, str] = field(default_factory=dict)  # Of each conversation that was ingested.
+
+    def count_unfinished(self) -> int:
+        """The questions that have neither failed nor gone through all the run's stages."""
+        only_searches = self.run.settings.retrieval_only
+        return sum(
+            not (each.error or (each.retrieval if only_searches else each.score)) for each in self.outcomes
+        )

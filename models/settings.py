@@ -26,9 +26,11 @@ UNITS = {
     "label": "items",
 }
 MODEL_FREE = {"answerer": "extractive", "judge": "lexical"}
+NO_MODEL = "(none)"  # The answerer and the judge of a run that only searches.
 UNKNOWN = "unknown"  # The value of a setting that an imported run does not tell.
 LOCAL = "local:"
 DEFAULT_CONTEXT = 8192
+JUDGING = ("judge.", "protocol", "order_prompt")  # How the names of the judge's settings start.
 _MAY_CHANGE = (
     *("access", "price", "listed", "reuse_verdicts", "imported", "untold", "wrong_gold"),
     *("keep_memories", "delete_scope", "allow_empty", "max_fallback_share"),
@@ -87,7 +89,7 @@ class Model(Section):
 
     @property
     def is_model_free(self) -> bool:
-        return self.name in MODEL_FREE.values()
+        return self.name in (*MODEL_FREE.values(), NO_MODEL)
 
     @property
     def is_local(self) -> bool:
@@ -150,6 +152,15 @@ class RunSettings(Section):
     wrong_gold: tuple[str, ...] | None = None  # Question ids from an errata file. Only reports read them.
 
     @property
+    def retrieval_only(self) -> bool:
+        return self.answer.answerer.name == NO_MODEL
+
+    def with_roles_of(self, other: "RunSettings") -> "RunSettings":
+        """With the other's answerer and judge."""
+        answer = self.answer.model_copy(update={"answerer": other.answer.answerer})
+        return self.model_copy(update={"answer": answer, "judge": other.judge})
+
+    @property
     def models(self) -> dict[str, Model]:
         """The models in use, by role."""
         roles = {
@@ -186,6 +197,11 @@ def differences(old: Section, new: Section) -> dict[str, tuple[Any, Any]]:
     before, after = essentials(old), essentials(new)
     names = [name for name in before | after if before.get(name) != after.get(name)]
     return {name: (before.get(name), after.get(name)) for name in names}
+
+
+def is_after_search(setting: str) -> bool:
+    """Whether a name from `essentials` is the answerer's or the judge's."""
+    return setting.startswith(("answerer.", *JUDGING))
 
 
 _NEVER_RECORDED = ("strategy", "unit", "answerer.prompt", "answer_after", "judge.prompt", "protocol")

@@ -177,6 +177,7 @@ class JudgeFile(Section):
 
 
 class ArmSection(Access):
+    extends: str | None = None  # Reading the file resolves it.
     control: Control | None = None
     backend: str = "builtin"
     url: Url | None = None

@@ -26,6 +26,7 @@ from sqlalchemy import (
 from sqlalchemy.dialects.postgresql import ARRAY
 
 from models.db.columns import AnyText
+from models.revisions import MARK
 
 metadata = MetaData()
 Json = JSON(none_as_null=True)
@@ -107,6 +108,7 @@ questions = _table(
     UniqueConstraint("conversation_id", "key"),
 )
 
+# One revision of a sweep. From the second revision on, the names are NAME@1, NAME@2 and so on.
 sweeps = _table(
     "sweeps",
     _id(),
@@ -121,7 +123,9 @@ sweeps = _table(
     _required("progressed_at", Instant, "now()"),  # When a chunk, question or shard was last finished.
     _required("succeeded_at", Instant, "now()"),  # The same, or when a call last succeeded.
     _created(),
+    Column("note", AnyText),
 )
+sweep_name = func.split_part(sweeps.c.name, MARK, 1, type_=Text)  # Without the revision.
 
 runs = _table(
     "runs",
@@ -133,6 +137,7 @@ runs = _table(
     _required("settings", Json),
     _required("stage_by_stage", Boolean, "false"),  # `answer_after = "all"`: see `store.queue.readiness`.
     _created(),
+    Column("version", AnyText),  # For the SQL view: Postgres cannot take apart `settings` if it holds a NUL.
     UniqueConstraint("sweep_id", "arm", "tier", "repeat"),
 )
 

@@ -2,15 +2,17 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any, Literal
 
+from models.benchmark import Question
 from models.errors import BadInput
-from models.results import Outcome, Run, RunResults, Score
-from models.settings import UNKNOWN, essentials
+from models.results import Outcome, Run, RunResults
+from models.settings import JUDGING, UNKNOWN, essentials, is_after_search
 from orchestrator.analysis import price as prices
+from orchestrator.analysis.metrics import ALWAYS_TESTED, MEAN_SCORE, PASS_RATE, RECALL, Metric
 from orchestrator.analysis.noise import Noise, noise
 from orchestrator.analysis.statistics.paired import Difference, Pair, as_family, difference
 from orchestrator.analysis.summary import failure_causes
@@ -18,7 +20,6 @@ from orchestrator.analysis.summary import failure_causes
 WIDE_RATIO = 2  # Of context sizes.
 _MOST_OF_IT = 2 / 3
 _COSTS_MORE = 1.05
-_JUDGING = ("judge.", "protocol", "order_prompt")
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +28,7 @@ class Side:
 
     name: str
     runs: tuple[RunResults, ...]
+    _means: dict[str, dict[str, float]] = field(default_factory=dict, init=False, compare=False, repr=False)
 
     @property
     def run(self) -> Run:
@@ -48,6 +50,21 @@ class Side:
             found[outcome.question.key].append(outcome)
         return dict(found)
 
+    def values(self, metric: Metric) -> dict[str, list[float | None]]:
+        """By question id, in the benchmark's order: one for each repeat."""
+        found: dict[str, list[float | None]] = defaultdict(list)
+        for run in self.runs:
+            for outcome, value in zip(run.outcomes, metric.values(run), strict=True):
+                found[outcome.question.key].append(value)
+        return dict(found)
+
+    def means(self, metric: Metric) -> dict[str, float]:
+        """Over the repeats, of each question that has a value."""
+        if metric.name not in self._means:
+            known = {key: [v for v in each if v is not None] for key, each in self.values(metric).items()}
+            self._means[metric.name] = {key: fmean(each) for key, each in known.items() if each}
+        return self._means[metric.name]
+
 
 @dataclass(frozen=True, slots=True)
 class Matched:
@@ -56,96 +73,137 @@ class Matched:
     base: tuple[Outcome, ...]
     candidate: tuple[Outcome, ...]
 
-    def pair(self, of: Callable[[Score], float]) -> Pair:
-        means = [fmean(of(o.score) for o in side if o.score) for side in (self.base, self.candidate)]
-        return Pair(self.base[0].conversation, *means)
-
     @property
     def change(self) -> Literal["gain", "regression", "unchanged"]:
-        moved = difference([self.pair(lambda score: score.passed)])
-        return "gain" if moved.gains else "regression" if moved.regressions else "unchanged"
+        before, after = (
+            fmean(o.score.passed for o in side if o.score) for side in (self.base, self.candidate)
+        )
+        if abs(after - before) < PASS_RATE.flip - 1e-9:
+            return "unchanged"
+        return "gain" if after > before else "regression"
 
 
 @dataclass(frozen=True, slots=True)
 class Effect:
-    passes: Difference  # The verdict is this one's.
-    scores: Difference
+    """On one metric."""
+
+    metric: Metric
+    overall: Difference
+    groups: Mapping[str, Difference]  # Corrected as one family.
 
 
 @dataclass(frozen=True, slots=True)
 class Comparison:
     base: Side
     candidate: Side
+    metric: Metric  # The one that decides.
+    effects: Mapping[str, Effect]  # By name, each metric that both sides have.
     matched: Mapping[str, Matched]
-    unscored: tuple[str, ...]  # Asked of both, and not scored by both.
+    unmeasured: int  # Questions that were asked of both, and lack the metric in one or both.
     only_base: int
     only_candidate: int
-    overall: Effect
     by: str
-    groups: Mapping[str, Effect]
     settings: Mapping[str, tuple[Any, Any]]  # Each that differs or is unknown.
     prices: tuple[prices.Price, prices.Price]
     noise: tuple[Noise | None, Noise | None]
     flags: tuple[str, ...]
 
     @property
+    def overall(self) -> Difference:
+        return self.effects[self.metric.name].overall
+
+    @property
     def left_out(self) -> int:
-        return len(self.unscored) + self.only_base + self.only_candidate
+        return self.unmeasured + self.only_base + self.only_candidate
 
 
-def compare(base: Side, candidate: Side, by: str = "category") -> Comparison:
+def default_metric(sides: Iterable[Side]) -> Metric:
+    return RECALL if any(side.run.settings.retrieval_only for side in sides) else PASS_RATE
+
+
+def compare(base: Side, candidate: Side, by: str = "category", metric: Metric | None = None) -> Comparison:
+    metric = metric or default_metric((base, candidate))
     first, second = base.outcomes(), candidate.outcomes()
     common = [key for key in first if key in second]
+    if not (paired := pairs_of(base, candidate, metric)):
+        raise BadInput(why_unmeasured((base, candidate), metric))
     scored = {
         key: Matched(*(tuple(o for o in side[key] if o.score) for side in (first, second))) for key in common
     }
     matched = {key: each for key, each in scored.items() if each.base and each.candidate}
-    if not matched:
-        causes = failure_causes(base.all_outcomes + candidate.all_outcomes)
-        why = "".join(f" {count:,} failed of one error: {cause}" for cause, count in list(causes.items())[:1])
-        raise BadInput(f"{base.name} and {candidate.name} have no question that both scored.{why}")
-    overall, groups = effects(list(matched.values()), by)
-    priced = prices.price(base.runs, matched), prices.price(candidate.runs, matched)
+    found = effects(base, candidate, metric, by)
+    priced = prices.price(base.runs, matched or paired), prices.price(candidate.runs, matched or paired)
     return Comparison(
         base=base,
         candidate=candidate,
+        metric=metric,
+        effects=found,
         matched=matched,
-        unscored=tuple(key for key in common if key not in matched),
+        unmeasured=len(common) - len(paired),
         only_base=len(first) - len(common),
         only_candidate=len(second) - len(common),
-        overall=overall,
         by=by,
-        groups=groups,
         settings=unlike_settings(base, candidate),
         prices=priced,
         noise=(noise(base.runs), noise(candidate.runs)),
-        flags=(*_cost_flag(base, candidate, matched, overall), *_context_flags(base, candidate, priced)),
+        flags=(
+            *_cost_flag(base, candidate, matched, found, metric),
+            *_context_flags(base, candidate, priced),
+        ),
     )
 
 
-def effects(matched: Sequence[Matched], by: str) -> tuple[Effect, dict[str, Effect]]:
-    """Overall, and for each value of the category or label, corrected as one family."""
-    questions = [each.base[0].question for each in matched]
-    choices = ["category", *sorted({label for question in questions for label in question.labels})]
+def why_unmeasured(sides: Sequence[Side], metric: Metric) -> str:
+    names = " and ".join(side.name for side in sides)
+    if metric.needs_evidence:
+        return (
+            f"{names} have no question whose {metric.title} is known for both. It needs questions with "
+            "evidence, and hits whose source messages are known."
+        )
+    said = f"{names} have no question that both scored."
+    if searched := next((side for side in sides if side.run.settings.retrieval_only), None):
+        return f"{said} {searched.name} has only searches so far. A plain `memsweep run` adds its answers."
+    causes = failure_causes([outcome for side in sides for outcome in side.all_outcomes])
+    return said + "".join(f" {n:,} failed of one error: {cause}" for cause, n in list(causes.items())[:1])
+
+
+def pairs_of(base: Side, candidate: Side, metric: Metric) -> dict[str, Pair]:
+    """By question id, where both sides have a value."""
+    before, after = base.means(metric), candidate.means(metric)
+    conversations = {outcome.question.key: outcome.conversation for outcome in base.all_outcomes}
+    return {key: Pair(conversations[key], value, after[key]) for key, value in before.items() if key in after}
+
+
+def effects(base: Side, candidate: Side, deciding: Metric, by: str = "category") -> dict[str, Effect]:
+    """The deciding metric comes first. Each is also tested for each value of the category or label."""
+    questions: dict[str, Question] = {each.question.key: each.question for each in base.all_outcomes}
+    choices = ["category", *sorted({label for question in questions.values() for label in question.labels})]
     if by not in choices:
         raise BadInput(f"The questions have no label {by!r}. Choose from {', '.join(choices)}.")
-    members: dict[str, list[Matched]] = defaultdict(list)
-    for question, each in zip(questions, matched, strict=True):
-        members[question.category if by == "category" else question.labels.get(by, "(none)")].append(each)
-    alone = {name: _effect(members[name]) for name in sorted(members)}
-    passes = as_family({name: effect.passes for name, effect in alone.items()})
-    scores = as_family({name: effect.scores for name, effect in alone.items()})
-    return _effect(matched), {name: Effect(passes[name], scores[name]) for name in alone}
+    found = {}
+    for metric in (deciding, *(each for each in ALWAYS_TESTED if each.name != deciding.name)):
+        members: dict[str, list[Pair]] = defaultdict(list)
+        for key, pair in (pairs := pairs_of(base, candidate, metric)).items():
+            question = questions[key]
+            members[question.category if by == "category" else question.labels.get(by, "(none)")].append(pair)
+        if pairs:
+            groups = as_family({name: metric.difference(members[name]) for name in sorted(members)})
+            found[metric.name] = Effect(metric, metric.difference(list(pairs.values())), groups)
+    return found
 
 
 def unlike_settings(base: Side, candidate: Side) -> dict[str, tuple[Any, Any]]:
     one, two = (essentials(side.run.settings) for side in (base, candidate))
     both = {name: (one.get(name), two.get(name)) for name in one | two}
+    if base.run.settings.retrieval_only or candidate.run.settings.retrieval_only:
+        both = {name: values for name, values in both.items() if not is_after_search(name)}
     return {name: values for name, values in both.items() if values[0] != values[1] or UNKNOWN in values}
 
 
 def other_judge(base: Side, candidate: Side) -> list[str]:
     """The ways in which the two sides' judges are known to differ."""
+    if base.run.settings.retrieval_only or candidate.run.settings.retrieval_only:
+        return []
     prints = [
         {found.hash: found.facts for run in side.runs for found in run.fingerprints}
         for side in (base, candidate)
@@ -159,7 +217,7 @@ def other_judge(base: Side, candidate: Side) -> list[str]:
     unlike = [name for name, values in unlike_settings(base, candidate).items() if UNKNOWN not in values]
     if any(prints) and "judge.model" not in unlike:
         unlike.append("judge.prompt")  # One side was judged by another harness, with its own.
-    return [name.removeprefix("judge.") for name in unlike if name.startswith(_JUDGING)]
+    return [name.removeprefix("judge.") for name in unlike if name.startswith(JUDGING)]
 
 
 def other_data(base: Side, candidate: Side) -> list[str]:
@@ -178,15 +236,15 @@ def other_data(base: Side, candidate: Side) -> list[str]:
     return unlike
 
 
-def _effect(matched: Sequence[Matched]) -> Effect:
-    passes = difference([each.pair(lambda score: score.passed) for each in matched])
-    return Effect(passes, difference([each.pair(lambda score: score.value) for each in matched], flip=0))
-
-
-def _cost_flag(base: Side, candidate: Side, matched: Mapping[str, Matched], overall: Effect) -> Iterator[str]:
+def _cost_flag(
+    base: Side, candidate: Side, matched: Mapping[str, Matched], found: Mapping[str, Effect], metric: Metric
+) -> Iterator[str]:
+    gained = (
+        found[each.name].overall.verdict for each in (metric, PASS_RATE, MEAN_SCORE) if each.name in found
+    )
     one, two = (prices.by_conversation(side.runs, matched) for side in (base, candidate))
     pairs = [Pair(key, a, b) for key, a in one.items() if a is not None and (b := two.get(key)) is not None]
-    if not pairs or len(pairs) < len(one) or "better" in (overall.passes.verdict, overall.scores.verdict):
+    if not pairs or len(pairs) < len(one) or "better" in gained:
         return
     cost = difference(pairs, flip=0, bound=math.inf)
     if cost.delta_ci and cost.delta_ci[0] > 0 and cost.candidate > _COSTS_MORE * cost.base:

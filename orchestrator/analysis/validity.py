@@ -9,6 +9,7 @@ from statistics import fmean
 from models.results import Outcome, RunResults, Usage
 from orchestrator.analysis import replies
 from orchestrator.analysis.comparison import Side
+from orchestrator.analysis.metrics import PASS_RATE
 from orchestrator.analysis.statistics.paired import Pair, difference
 from orchestrator.analysis.summary import failure_causes, summarise
 
@@ -59,16 +60,10 @@ def _bounds(tier: Sequence[Side]) -> tuple[Side | None, Side | None]:
     return floor, ceiling
 
 
-def _passes(side: Side) -> dict[str, float]:
-    """By scored question, the share of repeats that passed."""
-    scores = {key: [o.score.passed for o in each if o.score] for key, each in side.outcomes().items()}
-    return {key: fmean(each) for key, each in scores.items() if each}
-
-
 def _standings(tier: Sequence[Side]) -> Iterator[Standing]:
-    bounds = [_passes(side) if side else None for side in _bounds(tier)]
+    bounds = [side.means(PASS_RATE) if side else None for side in _bounds(tier)]
     for side in tier:
-        own = _passes(side)
+        own = side.means(PASS_RATE)
         if common := [key for key in own if all(key in bound for bound in bounds if bound is not None)]:
             rate = fmean(own[key] for key in common)
             low, high = (None if bound is None else fmean(bound[key] for key in common) for bound in bounds)
@@ -105,7 +100,7 @@ def _controls(tier: Sequence[Side]) -> Iterator[str]:
                     "`memsweep diagnose` says where the others were lost."
                 )
         elif side.control == "swapped" and floor:
-            low, own, asked = _passes(floor), _passes(side), side.outcomes()
+            low, own, asked = floor.means(PASS_RATE), side.means(PASS_RATE), side.outcomes()
             pairs = [Pair(asked[key][0].conversation, low[key], own[key]) for key in own if key in low]
             if pairs and (above := difference(pairs)).verdict == "better":
                 yield (

@@ -16,6 +16,7 @@ from orchestrator.features.baseline import command as baseline
 from orchestrator.features.compare.command import compare
 from orchestrator.features.diagnosis.command import diagnose
 from orchestrator.features.gate.command import gate
+from orchestrator.features.history.command import history
 from orchestrator.features.judge_agree import command as judge_agree
 from orchestrator.features.judge_check import command as judge_check
 from orchestrator.features.plan.command import plan
@@ -42,7 +43,7 @@ def _group(name: str, help: str, *commands: Command) -> typer.Typer:
 
 # By the heading under which `--help` lists them.
 COMMANDS: dict[str, list[Command | typer.Typer]] = {
-    "Everyday commands": [run.run, operate.status, report, compare, diagnose, show],
+    "Everyday commands": [run.run, operate.status, report, compare, diagnose, show, history],
     "Set up a sweep": [start.demo, start.init, start.doctor, plan],
     "Control a sweep": [run.submit, operate.rerun, operate.pause, operate.resume, operate.cancel],
     "Gate a build": [
@@ -58,7 +59,7 @@ COMMANDS: dict[str, list[Command | typer.Typer]] = {
     "Move or delete results": [export, import_, operate.cleanup, operate.delete],
     "Run servers and workers": [
         *(maintain.worker, maintain.flower, maintain.down),
-        *(maintain.migrate, maintain.health, maintain.backup, maintain.restore),
+        *(maintain.database, maintain.migrate, maintain.health, maintain.backup, maintain.restore),
     ],
     "Check the measurement": [
         _group(

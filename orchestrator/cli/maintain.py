@@ -1,5 +1,6 @@
 """The commands for workers, servers and the database."""
 
+import re
 import socket
 from pathlib import Path
 from typing import Annotated
@@ -62,6 +63,12 @@ def down() -> None:
 
     stopped = take_down()
     say(f"Stopped {' and '.join(stopped)}." if stopped else "No local server was running.")
+
+
+def database() -> None:
+    """Print the database's address, password included, as in: psql "$(memsweep database)"."""
+    connections.database()  # Makes the schema, so that its views are there.
+    print(re.sub(r"^(postgres(?:ql)?)\+\w+", r"\1", connections.urls(ping=()).database))
 
 
 def migrate() -> None:

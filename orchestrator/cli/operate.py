@@ -1,28 +1,13 @@
 """The commands for a sweep that has been submitted."""
 
 from dataclasses import asdict
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from orchestrator.features.options import JsonFlag
+from orchestrator.features.options import JsonFlag, Sweep, SweepOrAll
 from orchestrator.rendering import terminal
 from orchestrator.rendering.console import emit, say
-
-
-def _sweep_name(sweep: str | None) -> str | None:
-    if not (sweep and sweep.endswith(".toml") and Path(sweep).is_file()):
-        return sweep
-    from orchestrator.planning import sweep_reader
-
-    return sweep_reader.read(Path(sweep)).name
-
-
-Sweep = Annotated[str, typer.Argument(callback=_sweep_name, help="A sweep's name, or its file.")]
-SweepOrAll = Annotated[
-    str | None, typer.Argument(callback=_sweep_name, help="A sweep's name, or its file. Default: all sweeps.")
-]
 
 
 def status(

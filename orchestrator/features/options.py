@@ -15,9 +15,40 @@ def _dollars(value: float | None) -> float | None:
     return value
 
 
+def _sweep_name(sweep: str | None) -> str | None:
+    if not (sweep and sweep.endswith(".toml") and Path(sweep).is_file()):
+        return sweep
+    from orchestrator.planning import sweep_reader
+
+    return sweep_reader.read(Path(sweep)).name
+
+
+Sweep = Annotated[str, typer.Argument(callback=_sweep_name, help="A sweep's name, or its file.")]
+SweepOrAll = Annotated[
+    str | None, typer.Argument(callback=_sweep_name, help="A sweep's name, or its file. Default: all sweeps.")
+]
 File = Annotated[Path, typer.Argument(help="A sweep file.")]
 Overrides = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Override a key of the file.")
+]
+Revise = Annotated[
+    bool, typer.Option("--revise", help="As the sweep's next revision, which reuses the earlier ones' calls.")
+]
+Note = Annotated[str | None, typer.Option(metavar="TEXT", help="What you changed, for `memsweep history`.")]
+RetrievalOnly = Annotated[
+    bool, typer.Option("--retrieval-only", help="Only ingest and search. It needs no answerer or judge.")
+]
+Full = Annotated[bool, typer.Option("--full", help="Print every figure, not only the first screen.")]
+MetricName = Annotated[
+    str | None,
+    typer.Option(
+        metavar="NAME",
+        help="What decides: pass_rate (the default), mean_score, recall, injected_recall, "
+        "or a numeric column of an imported table.",
+    ),
+]
+LowerIsBetter = Annotated[
+    bool, typer.Option("--lower-is-better", help="For a --metric such as a count of repairs.")
 ]
 KeysOnWorkers = Annotated[
     bool, typer.Option("--keys-on-workers", help="Do not look for the API keys in this environment.")

@@ -12,6 +12,7 @@ _TRUE = {"true", "t", "yes", "y", "1", "1.0", "1,0", "pass", "passed", "correct"
 _FALSE = {"false", "f", "no", "n", "0", "0.0", "0,0", "fail", "failed", "wrong", "falsch", "faux", "nein"}
 _MISSING = {"na", "n/a", "#n/a", "nan", "null", "none", "-", "\\n"}
 _GROUPED = {mark: re.compile(rf"[1-9]\d{{0,2}}(\{mark}\d{{3}})+") for mark in ".,"}
+_SHARES = ("score", "recall", "injected_recall")
 _UNITS = {"cost": r"^(us)?\$|\$$|^usd|usd$", "latency": r"(s|sec|seconds?)$"}
 
 
@@ -62,14 +63,16 @@ def decimal_marks(rows: Iterable[Row], columns: Iterable[str]) -> set[str]:
     }
 
 
-def number(row: Row, column: str, marks: set[str]) -> float | None:
+def number(row: Row, column: str, marks: set[str], *, signed: bool = False) -> float | None:
     if (text := _bare(row, column)) is None:
         return None
-    written, scale = words(row, column), 1
-    if column == "score" and text.endswith("%"):
+    written, scale, is_share = words(row, column), 1, column in _SHARES
+    if (is_share or signed) and text.endswith("%"):
         text, scale = text[:-1], 100
+    if signed and text.startswith(("-", "\u2212")):
+        text, scale = text[1:], -scale
     decimal = max(".,", key=text.rfind)
-    if isinstance(row.cells[column], str) and column != "score" and _GROUPED[decimal].fullmatch(text):
+    if isinstance(row.cells[column], str) and not is_share and _GROUPED[decimal].fullmatch(text):
         other = "," if decimal == "." else "."
         if text.count(decimal) > 1 or (decimal == "," and marks == {"."}):
             decimal = other
@@ -86,8 +89,9 @@ def number(row: Row, column: str, marks: set[str]) -> float | None:
         value = float(f"{whole}.{fraction}" if fraction else whole) / scale
     except ValueError:
         value = math.nan
-    if not 0 <= value < math.inf:
-        raise row.refuse(f"{column} is {written!r}. Write a number that is 0 or more, or leave it empty.")
+    if not math.isfinite(value) or (value < 0 and not signed):
+        wanted = "a number" if signed else "a number that is 0 or more"
+        raise row.refuse(f"{column} is {written!r}. Write {wanted}, or leave it empty.")
     return value
 
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from sqlalchemy import Connection
 
 from models.errors import BadInput
+from models.revisions import sweep_of
 from models.store.archive import deletion
 from models.store.content import scopes, uncleaned_scopes
 from models.store.content.uncleaned_scopes import UncleanedScope
@@ -50,13 +51,15 @@ def delete_sweep(name: str, *, confirmed: bool, leave_memories: bool) -> None:
         sweep = sweeps.named(db, name)
         deletion.require_deletable(db, sweep, leave_memories=leave_memories)
         runs, warnings = counted(len(sweeps.runs_of(db, sweep)), "run"), _undeletable_data(db, sweep.id)
+        if others := len(sweeps.revisions(db, name)) - 1:
+            warnings.append(f"{sweep_of(name)} still has {counted(others, 'other revision')}.")
     if not confirmed:
-        say(f"This deletes {name} and its {runs}, and cannot be undone. Type its name to continue:")
-        if sys.stdin.readline().strip() != name:
+        say(f"This deletes {sweep.name} and its {runs}, and cannot be undone. Type its name to continue:")
+        if sys.stdin.readline().strip() not in (name, sweep.name):
             raise BadInput("That is not its name, so nothing was deleted. In a script, pass --yes.")
     with connections.database().begin() as db:
         deletion.delete_sweep(db, sweep, leave_memories=leave_memories)
-    say("\n".join([f"Deleted {name} and its {runs}.", *warnings]))
+    say("\n".join([f"Deleted {sweep.name} and its {runs}.", *warnings]))
 
 
 def _undeletable_data(db: Connection, sweep_id: int | None) -> list[str]:

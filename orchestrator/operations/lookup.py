@@ -8,13 +8,14 @@ from pathlib import Path
 from sqlalchemy import Connection
 
 from models.errors import BadInput
-from models.results import Run
+from models.results import Run, RunResults
 from models.settings import UNKNOWN, JudgeSettings
 from models.store.archive import baselines
 from models.store.queue import sweeps
 from models.store.reading import results
 from models.sweep_file import JudgeSection
-from orchestrator.analysis.comparison import Comparison, Side, compare, other_data, other_judge
+from orchestrator.analysis.comparison import Comparison, Side, compare, other_data, other_judge, sides_of
+from orchestrator.analysis.metrics import Metric
 from orchestrator.planning import freeze, sweep_reader
 from orchestrator.rendering.console import say
 from orchestrator.rendering.text import listed
@@ -23,17 +24,25 @@ from orchestrator.result_files import reader
 
 def side(db: Connection, name: str) -> Side:
     """A run, all repeats of an arm and tier, a baseline, or else an exported file."""
-    is_file = os.path.isfile(name)  # noqa: PTH113 (Path.is_file raises on a name that is too long.)
-    if not is_file or sweeps.find(db, name) or baselines.find(db, name):
-        return stored(db, name)
-    contents = reader.read(Path(name))
-    for warning in contents.warnings:
-        say(f"{name}: {warning}")
-    _require_one_place(name, [each.run for each in contents.runs], "Import it, and name")
-    return Side(name, contents.runs)
+    return _only(name, sides(db, name))
 
 
 def stored(db: Connection, name: str) -> Side:
+    return _only(name, _grouped(name, _stored_runs(db, name)))
+
+
+def sides(db: Connection, name: str) -> list[Side]:
+    """One for each arm and tier that the name covers."""
+    is_file = os.path.isfile(name)  # noqa: PTH113 (Path.is_file raises on a name that is too long.)
+    if not is_file or sweeps.find(db, name) or baselines.find(db, name):
+        return _grouped(name, _stored_runs(db, name))
+    contents = reader.read(Path(name))
+    for warning in contents.warnings:
+        say(f"{name}: {warning}")
+    return _grouped(name, contents.runs)
+
+
+def _stored_runs(db: Connection, name: str) -> list[RunResults]:
     """A sweep comes before a baseline of the same name, unless the name is marked as a baseline's."""
     sweep = sweeps.find(db, name.partition("/")[0])
     if name.startswith(baselines.PREFIX) or (sweep is None and baselines.find(db, name)):
@@ -42,18 +51,40 @@ def stored(db: Connection, name: str) -> Side:
         raise BadInput(f"{name!r} is no stored run. If it is a file, check its path, or import it.")
     else:
         runs = sweeps.runs_named(db, name)
-    _require_one_place(name, runs, "Name")
-    return Side(name.rstrip("/"), tuple(results.read(db, run) for run in runs))
+    return [results.read(db, run) for run in runs]
 
 
-def _require_one_place(name: str, runs: Sequence[Run], advice: str) -> None:
-    if len(places := dict.fromkeys(f"{run.sweep}/{run.arm}/{run.tier}" for run in runs)) > 1:
-        raise BadInput(f"{name!r} covers more than one arm or tier. {advice} one of {', '.join(places)}.")
+def _grouped(name: str, runs: Sequence[RunResults]) -> list[Side]:
+    found = sides_of(runs)
+    if len(found) == 1:
+        return [replace(found[0], name=name.rstrip("/"))]
+    return [replace(each, name=f"{each.run.sweep}/{each.name}") for each in found]
 
 
-def comparison(db: Connection, base: str, candidate: str, by: str = "category", *, force: bool) -> Comparison:
-    found = compare(side(db, base), side(db, candidate), by)
-    return replace(found, flags=(*require_comparable(found.base, found.candidate, force=force), *found.flags))
+def _only(name: str, found: Sequence[Side]) -> Side:
+    if len(found) > 1:
+        advice, names = "Name" if found[0].run.is_stored else "Import it, and name", (s.name for s in found)
+        raise BadInput(f"{name!r} covers more than one arm or tier. {advice} one of {', '.join(names)}.")
+    return found[0]
+
+
+def short_name(db: Connection, runs: Sequence[Run]) -> str:
+    """The shortest name that means these stored runs and no others, for a command to paste."""
+    first = runs[0].name.split("/")
+    every = [run.name.split("/") for run in sweeps.runs_of(db, sweeps.named(db, runs[0].sweep))]
+    length = next((n for n in (2, 3) if sum(parts[:n] == first[:n] for parts in every) == len(runs)), 4)
+    return "/".join(first[:length])
+
+
+def side_name(db: Connection, found: Side) -> str:
+    return short_name(db, [each.run for each in found.runs]) if found.run.is_stored else found.name
+
+
+def comparison(
+    base: Side, candidate: Side, by: str = "category", metric: Metric | None = None, *, force: bool
+) -> Comparison:
+    found = compare(base, candidate, by, metric)
+    return replace(found, flags=(*require_comparable(base, candidate, force=force), *found.flags))
 
 
 def require_comparable(base: Side, candidate: Side, *, force: bool) -> list[str]:

@@ -2,10 +2,11 @@
 
 import asyncio
 import signal
+from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 from rich.progress import Progress
 
@@ -26,6 +27,7 @@ from worker.memory.removal import empty
 R = TypeVar("R")
 _TOP_K = 20
 _THREADS = 4
+_EXCHANGES = 4
 _BULK = 1000  # Memories in one write to memsweep's own store: a third of the CPU of an ingest's batches.
 
 
@@ -37,6 +39,16 @@ class UsedScope:
     ids: list[str] = field(default_factory=list)
     doubt: str | None = None  # Why an empty listing would not prove it empty.
     cause: str = "the clean-up was cut short"
+
+
+@dataclass(frozen=True, slots=True)
+class Exchange:
+    """A write or a search, and the texts that came back."""
+
+    scope: str
+    kind: Literal["write", "search"]
+    sent: Sequence[str]
+    returned: Sequence[str] | None  # None where the call failed.
 
 
 class Scratch:
@@ -55,6 +67,7 @@ class Scratch:
         if target.settings.delete_scope and not self.by_scope:
             target.notes.add("Memories are deleted by id here: delete_scope counts only with --disposable.")
         self._bar, self._task = bar, bar.add_task("Starting")
+        self.exchanges: deque[Exchange] = deque(maxlen=_EXCHANGES)  # The latest.
         self._used: dict[str, UsedScope] = {}
         self._writes: set[asyncio.Task[None]] = set()
 
@@ -73,8 +86,13 @@ class Scratch:
         return [draft for chunk in chunks for draft in chunk]
 
     async def search(self, scope: str, query: str) -> list[Memory]:
+        self.exchanges.append(asked := Exchange(scope, "search", [query], None))
         async with self.backend.searchable(scope):
-            return [hit.memory for hit in await self.call(partial(self.backend.search, scope, query, _TOP_K))]
+            found = [
+                hit.memory for hit in await self.call(partial(self.backend.search, scope, query, _TOP_K))
+            ]
+        self.exchanges[-1] = replace(asked, returned=[memory.text for memory in found])
+        return found
 
     async def listed(self, scope: str) -> tuple[Memory, ...]:
         listing = await self.call(partial(self.backend.listing, scope))
@@ -133,6 +151,7 @@ class Scratch:
     async def _add(self, scope: str, drafts: Sequence[Draft]) -> None:
         first = scope not in self._used
         used = self._used.setdefault(scope, UsedScope(drafts[0].text))
+        self.exchanges.append(sent := Exchange(scope, "write", [draft.text for draft in drafts], None))
         try:
             written = await self.backend.add(scope, drafts)
         except Fault as fault:
@@ -142,6 +161,7 @@ class Scratch:
             if first and (delivery == "unsent" or isinstance(fault, Blocked | Throttled)):
                 del self._used[scope]
             raise
+        self.exchanges[-1] = replace(sent, returned=[memory.text for memory in written])
         if not self.by_scope:
             used.ids += [memory.id for memory in written]
 

@@ -1,6 +1,5 @@
 """A sweep's status: reading it, and wording it for people and programs."""
 
-import shlex
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, replace
 from datetime import UTC, datetime
@@ -17,6 +16,7 @@ from models.store.queue import status as statuses
 from models.store.queue.ledger import Spending
 from models.store.queue.status import STATES, InFlight, Status
 from orchestrator.infrastructure import connections
+from orchestrator.planning.request import Request
 from orchestrator.rendering import terminal
 from orchestrator.rendering.console import err, say
 from orchestrator.rendering.document import Blocks, Line, Table, Text, Tone
@@ -89,7 +89,7 @@ def as_json(status: Status, spending: Spending) -> dict[str, Any]:
         ],
         "queues_without_worker": status.unserved,
         "budget_usd": status.sweep.budget_usd,
-        "ledger": asdict(spending) | {"cost_usd": _cost(spending)},
+        "ledger": asdict(spending) | {"cost_usd": spending.known_cost_usd},
     }
 
 
@@ -125,10 +125,10 @@ def spent(status: Status, spending: Spending) -> str:
     if not spending.calls:
         return "No model calls."
     tokens = f"{spending.input_tokens:,} tokens in, {spending.output_tokens:,} out"
-    cost = "cost unknown" if _cost(spending) is None else dollars(spending.cost_usd)
+    cost = "cost unknown" if spending.known_cost_usd is None else dollars(spending.cost_usd)
     if status.sweep.budget_usd is not None:
         cost += f" of {dollars(status.sweep.budget_usd)}"
-    if spending.unknown_cost and _cost(spending) is not None:
+    if spending.unknown_cost and spending.known_cost_usd is not None:
         unknown = "not priced yet" if status.state == "running" else "of unknown cost"
         cost += f", and {spending.unknown_cost:,} {unknown}"
     if spending.reserved_usd and status.sweep.budget_usd is not None:
@@ -190,13 +190,8 @@ def print_next_step(name: str) -> None:
 def _ways_to_start_a_worker(status: Status) -> Iterator[Line]:
     yield _command("Start one", "worker")
     if source := status.sweep.source:
-        overrides = [word for override in source["overrides"] for word in ("--set", override)]
-        yield _command("Or run the sweep here", shlex.join(["run", source["path"], *overrides]))
+        yield "  Or run the sweep here: ", Text(Request.of(source).command(), "code")
 
 
 def _command(purpose: str, arguments: str) -> Line:
     return f"  {purpose}: ", Text(f"memsweep {arguments}", "code")
-
-
-def _cost(spending: Spending) -> float | None:
-    return None if spending.unknown_cost and not spending.priced_replies else spending.cost_usd

@@ -1,24 +1,30 @@
 """Submitting a sweep file, with or without workers of its own."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from datetime import datetime
-from pathlib import Path
 
+from models.errors import BadInput
 from orchestrator.infrastructure import connections
 from orchestrator.operations.supervisor import DEFAULT_WORKERS, Supervisor, supervised
-from orchestrator.planning import sweep_reader
+from orchestrator.planning.request import Request
 from orchestrator.rendering.console import say
-from orchestrator.rendering.text import counted
+from orchestrator.rendering.text import counted, dollars
 
 
-def submit(file: Path, overrides: Sequence[str], *, shared: bool, check_keys: bool) -> str:
+def submit(request: Request, *, shared: bool, check_keys: bool) -> str:
     """Returns the sweep's name."""
-    from orchestrator.planning.submit import submit  # Here, so that it loads while the workers do.
+    from orchestrator.planning.conflicts import Conflict  # Here, so that they load while the workers do.
+    from orchestrator.planning.submit import submit
 
     connections.broker()
-    with connections.database().begin() as db:
-        submission = submit(db, file, overrides, shared=shared, check_keys=check_keys)
+    try:
+        with connections.database().begin() as db:
+            submission = submit(db, request, shared=shared, check_keys=check_keys)
+    except Conflict as conflict:
+        revision = replace(request, revise=True)
+        raise conflict.with_advice(revision.command(), _price(revision)) from None
     for note in submission.notes:
         say(note)
     if submission.new_shards:
@@ -26,25 +32,39 @@ def submit(file: Path, overrides: Sequence[str], *, shared: bool, check_keys: bo
     return submission.sweep.name
 
 
+def _price(revision: Request) -> str:
+    from orchestrator.benchmarks import catalog
+    from orchestrator.planning.earlier import frozen_arms
+    from orchestrator.planning.estimate import estimate
+    from orchestrator.planning.stored_work import StoredWork
+
+    file = revision.read()
+    with connections.snapshot() as db:
+        arms = frozen_arms(db, file, revision)
+        stored = StoredWork(db, file, arms, revise=True)
+        total = estimate(arms, catalog.load(file.benchmark), file.repeats, stored=stored).total
+    cost = "of unknown cost" if total.cost_usd is None else f"about {dollars(total.cost_usd)}"
+    calls = f"up to {counted(total.calls, 'model call')} ({cost})" if total.calls else "no model call"
+    reused = f", and reuses {total.stored_calls:,}" if total.stored_calls else ""
+    return f"That takes {calls}{reused}.\n"
+
+
 @contextmanager
 def submit_with_workers(
-    file: Path,
-    overrides: Sequence[str],
-    workers: int | None,
-    slots: int,
-    *,
-    new: bool,
-    flower: bool,
-    check_keys: bool,
+    request: Request, workers: int | None, slots: int, *, new: bool, flower: bool, check_keys: bool
 ) -> Iterator[Supervisor]:
-    name, resuming_command = sweep_reader.read(file, overrides).name, "the same command"
+    name, resuming_command = request.read().name, "the same command"
+    if new and request.revise:
+        raise BadInput("--new starts an unrelated sweep, and --revise builds on this one. Leave one out.")
     if new:
         name = f"{name}-{datetime.now():%Y%m%d-%H%M%S}"
-        overrides = [*overrides, f"name={name}"]
+        request = replace(request, overrides=[*request.overrides, f"name={name}"])
         resuming_command += f", with --set name={name} in place of --new,"
+    if request.revise:
+        resuming_command += " without --revise"
     with supervised(name, resuming_command) as supervisor:
         if flower:  # First, so that it is listening by the time that the first task starts.
             supervisor.start_flower()
         supervisor.spawn(DEFAULT_WORKERS if workers is None else workers, slots)
-        submit(file, overrides, shared=workers == 0, check_keys=check_keys)
+        supervisor.sweep = submit(request, shared=workers == 0, check_keys=check_keys)
         yield supervisor

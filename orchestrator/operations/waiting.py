@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 from sqlalchemy import Connection
 
 from models.results import Run
+from models.revisions import numbered
 from models.settings import Model
 from models.store.queue import sweeps, waits
-from models.store.queue.ledger import Spending
 from models.store.queue.status import Status
 from orchestrator.infrastructure import connections
 from orchestrator.operations.status import EXIT_STATUS, advice, read, spent
@@ -30,10 +30,10 @@ def queue_and_wait(
     with connections.database().begin() as db:
         runs = queue(db)
     with supervised(runs[0].sweep) as supervisor:
-        return runs, print_outcome(*wait_for_sweep(supervisor, workers, DEFAULT_SLOTS))
+        return runs, print_advice(wait_for_sweep(supervisor, workers, DEFAULT_SLOTS))
 
 
-def wait_for_sweep(supervisor: Supervisor, workers: int | None, slots: int) -> tuple[Status, Spending]:
+def wait_for_sweep(supervisor: Supervisor, workers: int | None, slots: int) -> Status:
     def on_each_poll(status: Status) -> None:
         supervisor.restart_dead()
         _pause_if_unserved(status)
@@ -51,12 +51,14 @@ def wait_for_sweep(supervisor: Supervisor, workers: int | None, slots: int) -> t
             say(f"Flower: {supervisor.flower_url}")
         from orchestrator.operations.progress import follow  # Only now, so that the workers start sooner.
 
+        name = numbered(status.sweep.name)  # Another command may revise the sweep meanwhile.
         follow(name, on_each_poll)
         status, spending = read(name)
     else:
-        say(f"Nothing is left to run in {name}, and no call was made. These are its stored results.")
+        say(f"Nothing is left to run in {name}, and no call was made.")
     supervisor.stop()
-    return status, spending
+    terminal.write([f"{status.sweep.name} is {status.state}. {spent(status, spending)}"], err)
+    return status
 
 
 def _pause_if_unserved(status: Status) -> None:
@@ -71,8 +73,7 @@ def _pause_if_unserved(status: Status) -> None:
             sweeps.pause(db, sweep.id, waits.stalled(sweep.outage_minutes, status.waiting[0].cause))
 
 
-def print_outcome(status: Status, spending: Spending) -> int:
+def print_advice(status: Status) -> int:
     """Returns the exit status."""
-    say(f"{status.sweep.name} is {status.state}. {spent(status, spending)}")
     terminal.write(advice(status), err)
     return EXIT_STATUS[status.state]

@@ -1,21 +1,22 @@
-"""What a sweep will take, worked out from its file and its data before anything is spent."""
+"""What the next `run` will take, worked out from its file, its data and what is stored."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import astuple, dataclass
-from math import ceil
 from statistics import fmean
 from typing import Any
 
 from models.benchmark import Chunk, Question, Selection
 from models.filters import Tally, apply_filters
 from models.memory import CHARS_PER_TOKEN, estimate_tokens
-from models.results import Extraction
-from models.settings import STAGES, Embedder, Model, RunSettings, Stage, digest, essentials
+from models.results import Extraction, RunResults
+from models.settings import STAGES, Embedder, Model, RunSettings
+from models.store.content.conversations import digest_of
 from models.sweep_file import HANDED
 from orchestrator.analysis.census import Census, census
 from orchestrator.analysis.comparison import WIDE_RATIO, untested_search
-from orchestrator.planning import controls, steps
+from orchestrator.planning import controls
+from orchestrator.planning.stored_work import SEARCHES, WRITES, Callee, Done, StoredWork, call_keys
 from worker.calls.limiter import DEFAULT_CONCURRENCY
 from worker.llm.cost import OUTPUT_CAPS, Tokens, cost
 from worker.llm.current_models import is_reasoning_model
@@ -36,17 +37,18 @@ _DATE_TOKENS = 4
 _ITEM_TOKENS = 25  # What `choice` reads around an item.
 _TIMED_TOKENS = 180  # What it reads in a verdict that `plan` times.
 _LEAST_CACHED = 1024  # Tokens. OpenAI writes no shorter prompt to its cache.
-# A stage, the role that is called in it (None is the backend), and a key. Arms share equal targets.
-Target = tuple[Stage, str | None, str]
+# What a call is for (a chunk's position, a question's key, or a key and an item), and its input tokens.
+Call = tuple[Hashable, float]
 
 
 @dataclass(frozen=True, slots=True)
 class Load:
-    """The calls to one target, for one conversation."""
+    """The calls that are left to one callee, for one conversation."""
 
     calls: int
-    input_tokens: float = 0
-    chain: int = 1  # The most steps that must follow one another: calls, or the chunks of a backend's writes.
+    input_tokens: float
+    chain: int  # The most steps that must follow one another: calls, or the chunks of a backend's writes.
+    stored: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,6 +59,7 @@ class StagePlan:
     output_tokens: int = 0
     cost_usd: float | None = 0
     seconds: float = 0
+    stored_calls: int = 0  # Model calls whose reply is stored. They are in no other figure.
 
     def __add__(self, other: "StagePlan") -> "StagePlan":
         pairs = zip(astuple(self), astuple(other), strict=True)
@@ -84,8 +87,10 @@ def estimate(
     selections: Iterable[Selection],
     repeats: int,
     seconds_per_verdict: float | None = None,
+    stored: StoredWork | None = None,
 ) -> Plan:
-    loads: dict[Target, tuple[RunSettings, dict[tuple[str, str], Load]]] = {}
+    keys = {name: call_keys(settings) for name, settings in arms.items()}
+    loads: dict[tuple[Callee, str], tuple[RunSettings, dict[Hashable, Load]]] = {}
     contexts: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
     tallies: dict[str, list[Tally]] = defaultdict(list)
     shares: dict[str, list[float]] = defaultdict(list)
@@ -94,6 +99,7 @@ def estimate(
         tier, messages, questions = chosen.conversation.tier, chosen.conversation.messages, chosen.questions
         conversation = tier, chosen.conversation.key
         asked.setdefault(conversation, len(questions))
+        data = digest_of(chosen.conversation) if stored else ""
         for name in names:
             settings = arms[name]
             filtered = apply_filters(messages, settings.ingest.filters, settings.ingest.unit)
@@ -103,14 +109,18 @@ def estimate(
             contexts[tier][name] += [context] * len(questions)
             if questions and settings.answer.control is None:
                 shares[f'In tier "{tier}", arm {name}'] += [share] * len(questions)
-            for target, load in _loads(questions, chunks, context, settings):
-                _, by_conversation = loads.setdefault(target, (settings, {}))
-                by_conversation.setdefault(conversation, load)
+            calls = dict(_calls(questions, chunks, context, settings))
+            for repeat in range(1, repeats + 1):
+                done = stored.done(name, repeat, chosen, data) if stored else Done({})
+                for callee, load in _loads(calls, done, len(chunks)):
+                    _, shared = loads.setdefault((callee, keys[name][callee]), (settings, {}))
+                    other = shared.get((conversation, repeat), load)
+                    shared[conversation, repeat] = max(other, load, key=lambda each: each.calls)
+
     stages: dict[str, StagePlan] = dict.fromkeys(STAGES, StagePlan())
     latencies = {None: BACKEND_SECONDS, "embedder": BACKEND_SECONDS, "judge": seconds_per_verdict}
-    for (stage, role, _), (settings, by_conversation) in loads.items():
-        repeated = list(by_conversation.values()) * repeats
-        stages[stage] += _totals(role, settings, repeated, latencies.get(role) or MODEL_SECONDS)
+    for ((stage, role), _), (settings, shared) in loads.items():
+        stages[stage] += _totals(role, settings, list(shared.values()), latencies.get(role) or MODEL_SECONDS)
     means = {
         tier: {arm: round(sum(sizes) / len(sizes)) for arm, sizes in by_arm.items()}
         for tier, by_arm in contexts.items()
@@ -150,69 +160,104 @@ def _context(
     return (tokens + (raw + facts) * _DATE_TOKENS) * fitting, (raw + facts) * fitting / max(1, stored)
 
 
-def _loads(
+def _loads(calls: Mapping[Callee, Sequence[Call]], done: Done, chunks: int) -> Iterator[tuple[Callee, Load]]:
+    missing = {
+        callee: [call for call in every if call[0] not in done.items.get(callee, ())]
+        for callee, every in calls.items()
+    }
+    for callee, left in missing.items():
+        stored = len(calls[callee]) - len(left)
+        if not left or callee[0] in done.ended or (callee == WRITES and not missing[SEARCHES]):
+            yield callee, Load(0, 0, 0, stored)
+            continue
+        chain = 1
+        if callee == WRITES:
+            chain = chunks - len(done.items.get(WRITES, ())) + 1
+        elif callee == ("ingest", "embedder"):
+            chain = len(dict(left))
+        yield callee, Load(len(left), sum(tokens for _, tokens in left), chain, stored)
+
+
+def _calls(
     asked: Sequence[Question], chunks: list[Chunk], context: float, settings: RunSettings
-) -> Iterator[tuple[Target, Load]]:
+) -> Iterator[tuple[Callee, list[Call]]]:
     ingest = settings.ingest
-    ingest_key, answer_key = steps.keys(settings, [controls.form(settings)], (), {})
     traits = backend_class(ingest.backend.name).traits_for(ingest.backend)
+    step = traits.chunks_per_write
+    writes = [chunks[first : first + step] for first in range(0, len(chunks), step)]
     if traits.outside:
-        calls = ceil(len(chunks) / traits.chunks_per_write) + 1  # The writes, and a listing.
-        yield ("ingest", None, ingest_key), Load(calls, chain=len(chunks) + 1)
-        yield ("answer", None, answer_key), Load(len(asked))
-    # Steps that differ still share an equal call, so extractions and embedded questions have their own keys.
+        listing = (len(chunks) - 1, 0)
+        yield WRITES, [*((write[-1].position, 0) for write in writes), listing]
+        yield SEARCHES, [(question.key, 0) for question in asked]
     if extractor := ingest.extractor:
-        key = digest(ingest.unit, ingest.filters, essentials(extractor))
-        excerpts = [fields["conversation"] for chunk in chunks for fields in strategies.excerpts(chunk)]
-        yield ("ingest", "extractor", key), _model_load(extractor, list(map(estimate_tokens, excerpts)))
+        excerpts = [(c.position, fields["conversation"]) for c in chunks for fields in strategies.excerpts(c)]
+        yield (
+            ("ingest", "extractor"),
+            _with_prompt(extractor, [(at, estimate_tokens(e)) for at, e in excerpts]),
+        )
     if (embedder := ingest.embedder) and not embedder.is_local:
-        writes = list(_writes(chunks, settings))
-        load = _embedding_load(embedder, writes, embedder.text_prefix, len(writes))
-        yield ("ingest", "embedder", ingest_key), load
-        load = _embedding_load(embedder, [[question.text] for question in asked], embedder.query_prefix)
-        yield ("answer", "embedder", digest(essentials(embedder))), load
-    answerer, judge = settings.answer.answerer, settings.judge.judge
+        texts: dict[Hashable, list[str]] = {write[-1].position: _texts(write, settings) for write in writes}
+        yield ("ingest", "embedder"), _embeddings(embedder, texts, embedder.text_prefix)
+        texts = {question.key: [question.text] for question in asked}
+        yield ("answer", "embedder"), _embeddings(embedder, texts, embedder.query_prefix)
+    answerer = settings.answer.answerer
     if not answerer.is_model_free:
-        sizes = [context + estimate_tokens(question.text) for question in asked]
-        yield ("answer", "answerer", answer_key), _model_load(answerer, sizes)
-    if not judge.is_model_free:
-        protocol = PROTOCOLS[settings.judge.protocol]
-        is_read_once = judge.is_local and judge.method == "choice"  # The prompt, and each answer.
-        sizes = [
+        prompts = [(question.key, context + estimate_tokens(question.text)) for question in asked]
+        yield ("answer", "answerer"), _with_prompt(answerer, prompts)
+    if not settings.judge.judge.is_model_free:
+        yield ("judge", "judge"), _verdicts(settings, [(each, REPLY_TOKENS["answerer"]) for each in asked])
+
+
+def _verdicts(settings: RunSettings, answered: Sequence[tuple[Question, int]]) -> list[Call]:
+    """Each question comes with its answer's tokens."""
+    judge, protocol = settings.judge.judge, PROTOCOLS[settings.judge.protocol]
+    is_read_once = judge.is_local and judge.method == "choice"  # The prompt, and each answer.
+    items: list[Call] = [
+        (
+            (question.key, item),
             estimate_tokens(question.rubric[item]) + _ITEM_TOKENS
             if is_read_once and item > 0
-            else estimate_tokens(question.text + question.rubric[item]) + REPLY_TOKENS["answerer"]
-            for question in asked
-            if question.category != protocol.by_phrase
-            for item in protocol.items(question)
-        ]
-        load = Load(len(sizes), sum(sizes)) if is_read_once else _model_load(judge, sizes)
-        yield ("judge", "judge", answer_key), load
-
-
-def _writes(chunks: list[Chunk], settings: RunSettings) -> Iterator[list[str]]:
-    """The texts of each write, with placeholders for facts."""
-    step = backend_class(settings.ingest.backend.name).traits.chunks_per_write
-    facts = ("x" * FACT_TOKENS * CHARS_PER_TOKEN,) * FACTS_PER_CHUNK if settings.ingest.extractor else None
-    for first in range(0, len(chunks), step):
-        yield [
-            draft.text
-            for chunk in chunks[first : first + step]
-            for draft in strategies.drafts(settings.ingest.strategy, chunk, Extraction(chunk.position, facts))
-        ]
-
-
-def _embedding_load(embedder: Embedder, groups: list[list[str]], prefix: str | None, chain: int = 1) -> Load:
-    inputs = [
-        [p for text in group for p in pieces(text, prefix or "", embedder.context_length)] for group in groups
+            else estimate_tokens(question.text + question.rubric[item]) + answer_tokens,
+        )
+        for question, answer_tokens in answered
+        if question.category != protocol.by_phrase
+        for item in protocol.items(question)
     ]
-    calls = [batch for group in inputs for batch in batches(group)]
-    return Load(len(calls), sum(estimate_tokens(text) for batch in calls for text in batch), chain)
+    return items if is_read_once else _with_prompt(judge, items)
 
 
-def _model_load(model: Model, sizes: Sequence[float]) -> Load:
+def judging(results: RunResults) -> StagePlan:
+    """What it takes to give a run's stored answers the verdicts that they lack."""
+    settings, outcomes = results.run.settings, results.outcomes
+    if settings.judge.judge.is_model_free:
+        return StagePlan()
+    answered = [(o.question, estimate_tokens(o.answer.text)) for o in outcomes if o.answer and o.answer.text]
+    judged = {(outcome.question.key, verdict.item) for outcome in outcomes for verdict in outcome.verdicts}
+    left = [tokens for item, tokens in _verdicts(settings, answered) if item not in judged]
+    return _totals("judge", settings, [Load(len(left), sum(left), 1, len(judged))], MODEL_SECONDS)
+
+
+def _texts(write: Sequence[Chunk], settings: RunSettings) -> list[str]:
+    """With placeholders for facts."""
+    facts = ("x" * FACT_TOKENS * CHARS_PER_TOKEN,) * FACTS_PER_CHUNK if settings.ingest.extractor else None
+    return [
+        draft.text
+        for chunk in write
+        for draft in strategies.drafts(settings.ingest.strategy, chunk, Extraction(chunk.position, facts))
+    ]
+
+
+def _embeddings(embedder: Embedder, groups: Mapping[Hashable, list[str]], prefix: str | None) -> list[Call]:
+    return [
+        (item, sum(map(estimate_tokens, batch)))
+        for item, texts in groups.items()
+        for batch in batches(p for text in texts for p in pieces(text, prefix or "", embedder.context_length))
+    ]
+
+
+def _with_prompt(model: Model, calls: Sequence[Call]) -> list[Call]:
     prompt_tokens = estimate_tokens(model.prompt.text if model.prompt else "")
-    return Load(len(sizes), sum(sizes) + len(sizes) * prompt_tokens)
+    return [(item, tokens + prompt_tokens) for item, tokens in calls]
 
 
 def _totals(role: str | None, settings: RunSettings, loads: Sequence[Load], latency: float) -> StagePlan:
@@ -235,8 +280,9 @@ def _totals(role: str | None, settings: RunSettings, loads: Sequence[Load], late
         seconds = max(seconds, (tokens + calls * cap) / access.tpm * 60)
     # A list price may depend on a prompt's length, so one call of the mean length is priced.
     each = _call_cost(model, round(tokens / max(1, calls)), reply_tokens)
-    price = None if each is None else each * calls
-    return StagePlan(calls, 0, round(tokens), calls * reply_tokens, price, seconds)
+    price = None if each is None and calls else (each or 0) * calls
+    stored = sum(load.stored for load in loads)
+    return StagePlan(calls, 0, round(tokens), calls * reply_tokens, price, seconds, stored)
 
 
 def _call_cost(model: Model, size: int, reply_tokens: int) -> float | None:

@@ -10,6 +10,7 @@ import prompts
 from models.errors import BadInput, cause_of, place_of
 from models.settings import (
     LOCAL,
+    NO_MODEL,
     UNKNOWN,
     AnswerSettings,
     BackendSettings,
@@ -24,7 +25,7 @@ from models.settings import (
 from models.sweep_file import HANDED, Access, ArmSection, EmbedderSection, Filters, JudgeSection, SweepFile
 from orchestrator.benchmarks import catalog
 from orchestrator.benchmarks.selection import known_name
-from orchestrator.planning import roles
+from orchestrator.planning import roles, steps
 from orchestrator.rendering.console import say
 from worker.faults import Blocked
 from worker.llm.current_models import retirement
@@ -34,11 +35,17 @@ from worker.memory.catalog import backend_class
 from worker.memory.strategies import EXTRACTING
 from worker.scoring.catalog import PROTOCOLS
 
+_NO_MODEL = Model(name=NO_MODEL)
 
-def arms(file: SweepFile, earlier: Mapping[str, RunSettings] | None = None) -> dict[str, RunSettings]:
+
+def arms(
+    file: SweepFile, earlier: Mapping[str, RunSettings] | None = None, *, retrieval_only: bool = False
+) -> dict[str, RunSettings]:
     """`earlier` is what the sweep has frozen already: its shipped prompts stay, whatever ships today."""
-    earlier = earlier or {}
     benchmark = file.benchmark.name.strip().casefold()
+    earlier = {
+        name: settings for name, settings in (earlier or {}).items() if settings.benchmark == benchmark
+    }
     definition = catalog.find(benchmark)
     _require_fit(file.judge.protocol, benchmark)
     kept = {"answerer": roles.shipped_prompt(definition.answerer_prompt)}
@@ -46,8 +53,9 @@ def arms(file: SweepFile, earlier: Mapping[str, RunSettings] | None = None) -> d
         kept |= {role: m.prompt for role, m in settings.models.items() if m.prompt and m.prompt.shipped}
         if settings.judge.order_prompt:
             kept["order"] = settings.judge.order_prompt
-    stored_judge = next((settings.judge.judge for settings in earlier.values()), None)
-    judging = fitted(judge(file.judge, kept, stored_judge), benchmark, stored_judge)
+    stored_judge = next((each.judge.judge for each in earlier.values() if not each.retrieval_only), None)
+    judging = JudgeSettings(judge=_NO_MODEL) if retrieval_only else judge(file.judge, kept, stored_judge)
+    judging = fitted(judging, benchmark, stored_judge)
     errata, read_errata = file.benchmark.errata, definition.read_errata
     wrong_gold = read_errata(errata) if errata and read_errata else None
     frozen = {}
@@ -57,7 +65,7 @@ def arms(file: SweepFile, earlier: Mapping[str, RunSettings] | None = None) -> d
             benchmark=benchmark,
             wrong_gold=wrong_gold,
             ingest=_ingest(file, name, arm, kept),
-            answer=_answer(file, arm, kept),
+            answer=_answer(arm, _NO_MODEL if retrieval_only else _answerer(file, arm, kept)),
             judge=judging,
         )
     if file.budget_usd is not None:
@@ -134,9 +142,13 @@ def _embedder(name: str, arm: ArmSection, section: EmbedderSection) -> Embedder 
     return roles.embedder(section)
 
 
-def _answer(file: SweepFile, arm: ArmSection, kept: Mapping[str, Prompt]) -> AnswerSettings:
+def _answerer(file: SweepFile, arm: ArmSection, kept: Mapping[str, Prompt]) -> Model:
+    return roles.chat_model("answerer", roles.overlay(file.answerer, arm.answerer), kept)
+
+
+def _answer(arm: ArmSection, answerer: Model) -> AnswerSettings:
     return AnswerSettings(
-        answerer=roles.chat_model("answerer", roles.overlay(file.answerer, arm.answerer), kept),
+        answerer=answerer,
         search=None if arm.search == "bm25" else arm.search,
         **arm.model_dump(include=set(AnswerSettings.model_fields) - {"answerer", "search"}),
     )
@@ -218,9 +230,9 @@ def _require_prices(frozen: Mapping[str, RunSettings]) -> None:
 
 def _keeping_shared_scopes(frozen: dict[str, RunSettings]) -> dict[str, RunSettings]:
     """Arms with one ingest have one scope, which stays if any of them keeps it."""
-    kept_ingests = [settings.ingest for settings in frozen.values() if settings.ingest.keep_memories]
+    kept_ingests = [steps.as_written(each.ingest) for each in frozen.values() if each.ingest.keep_memories]
     for name, settings in frozen.items():
-        if any(not differences(settings.ingest, ingest) for ingest in kept_ingests):
+        if any(not differences(steps.as_written(settings.ingest), ingest) for ingest in kept_ingests):
             keeping = settings.ingest.model_copy(update={"keep_memories": True})
             frozen[name] = settings.model_copy(update={"ingest": keeping})
     return frozen

@@ -1,25 +1,26 @@
 """Reopening failed shards. It repairs faults, and never asks again for a result that is there."""
 
-from pathlib import Path
-
 from sqlalchemy import Connection
 
 from models.errors import BadInput
+from models.revisions import numbered, sweep_of
 from models.settings import UNITS
 from models.store.queue import locks, shards, status, sweeps
-from orchestrator.planning import submit, sweep_reader
+from orchestrator.planning import submit
+from orchestrator.planning.request import Request
 
 
 def reread(db: Connection, sweep: sweeps.Sweep) -> submit.Submission:
     """Applies what was fixed in the sweep's file, if the file is still there."""
     locks.change_sweep(db, sweep.name)
-    sweep = sweeps.named(db, sweep.name)  # The command that held the lock may have changed or deleted it.
-    if sweep.source and (path := Path(sweep.source["path"])).is_file():
-        file = sweep_reader.read(path, sweep.source["overrides"])
-        if file.name == sweep.name:
-            return submit.refresh(db, file)
+    sweep = sweeps.named(db, numbered(sweep.name))  # The command that held the lock may have changed it.
+    request, cause = Request.of(sweep.source) if sweep.source else None, "Its file is missing"
+    if sweep.id != sweeps.named(db, sweep_of(sweep.name)).id:
+        cause = "Its file describes a later revision"
+    elif request and request.path.is_file() and (file := request.read()).name == sweep_of(sweep.name):
+        return submit.refresh(db, sweep, file, request)
     sweeps.resume(db, sweep.id)
-    return submit.Submission(sweep, 0, ("Its file is missing, so the sweep keeps its stored settings.",))
+    return submit.Submission(sweep, 0, (f"{cause}, so the sweep keeps its stored settings.",))
 
 
 def rerun(

@@ -48,7 +48,7 @@ def chat_model(
         raise BadInput(f"{role}.model is missing. Name a model under [{role}]{keyless}.")
     if name == MODEL_FREE.get(role):
         return Model(name=name)
-    if name in MODEL_FREE.values():
+    if Model(name=name).is_model_free:
         raise BadInput(f"{role}.model: {name!r} is for another role. Name a model.")
     _refuse_params(role, section, _RESERVED_PARAMS)
     prompt = (

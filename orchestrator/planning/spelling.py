@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, Literal, get_args, get_origin
 
-from pydantic import BaseModel
+from pydantic import BaseModel, JsonValue
 
 from models.errors import BadInput
 from models.sweep_file import SweepFile
@@ -17,7 +17,7 @@ def key(dotted: str) -> str:
     kind: Any = SweepFile
     parts = []
     for part in dotted.split("."):
-        name, kind = _member(kind, part)
+        name, kind = member(kind, part)
         parts.append(name)
     return ".".join(parts)
 
@@ -25,13 +25,10 @@ def key(dotted: str) -> str:
 def table(written: dict[str, Any], where: str, kind: Any, prefix: str = "") -> dict[str, Any]:
     spelled: dict[str, Any] = {}
     for typed, value in written.items():
-        name, inner = _member(kind, typed)
+        name, inner = member(kind, typed)
         if name in spelled:
             raise BadInput(f"{where}: {prefix}{name} appears twice, in two spellings. Remove one.")
-        if isinstance(value, dict) and name not in ("params", "options"):
-            value = table(value, where, inner, f"{prefix}{name}.")
-        elif isinstance(value, str):
-            value = _word(value, _OWN_WORDS.get(name) or _words(inner))
+        value = _value(value, where, name, inner, prefix)
         if name == "drop_patterns" and "\\x08" in repr(value).replace("\\\\", ""):
             raise BadInput(
                 f"{where}: in {prefix}{name}, \\b between double quotes is a backspace. Use single quotes."
@@ -40,14 +37,27 @@ def table(written: dict[str, Any], where: str, kind: Any, prefix: str = "") -> d
     return spelled
 
 
+def _value(value: Any, where: str, name: str, kind: Any, prefix: str) -> Any:
+    if isinstance(value, list):
+        return [_value(each, where, name, kind, prefix) for each in value]
+    if isinstance(value, dict) and name not in ("params", "options"):
+        return table(value, where, kind, f"{prefix}{name}.")
+    return _word(value, _OWN_WORDS.get(name) or _words(kind)) if isinstance(value, str) else value
+
+
+def takes_list(kind: Any) -> bool:
+    several = (list, tuple, set, frozenset, Sequence, Any, JsonValue)
+    return any((get_origin(each) or each) in several for each in _kinds(kind))
+
+
 def known_keys(kind: Any, tables: Sequence[str]) -> list[str]:
     """The schema's keys under a path of tables."""
     for name in tables:
-        kind = _member(kind, name)[1] or kind
+        kind = member(kind, name)[1] or kind
     return [name for each in _kinds(kind) for name in getattr(each, "model_fields", ())]
 
 
-def _member(kind: Any, typed: str) -> tuple[str, Any]:
+def member(kind: Any, typed: str) -> tuple[str, Any]:
     """The schema's spelling of a key, and the type of its value."""
     for each in _kinds(kind):
         if get_origin(each) is dict:

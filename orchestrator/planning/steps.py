@@ -6,33 +6,66 @@ from functools import cache
 from sqlalchemy import Connection
 
 from models.benchmark import Question, Unit
-from models.settings import JudgeSettings, Model, RunSettings, digest, essentials
+from models.results import Run
+from models.settings import (
+    IngestSettings,
+    JudgeSettings,
+    Model,
+    RunSettings,
+    differences,
+    digest,
+    essentials,
+    is_after_search,
+)
 from models.store.content import conversations
 from models.store.queue import plans
 from models.store.queue.plans import Part, Step, Subject
 from models.sweep_file import Filters
+from worker.memory.catalog import backend_class
 from worker.scoring.catalog import PROTOCOLS
 
 Place = tuple[str, str, int]  # Arm, tier and repeat.
 
 
+def as_written(ingest: IngestSettings) -> IngestSettings:
+    """Without the backend's options that only its searches read."""
+    backend = ingest.backend
+    searching = backend_class(backend.name).search_options
+    options = {key: value for key, value in backend.options.items() if key not in searching}
+    return ingest.model_copy(update={"backend": backend.model_copy(update={"options": options})})
+
+
 def keys(
-    settings: RunSettings, source: Sequence[object], question_ids: Sequence[int], known: Mapping[str, bool]
-) -> tuple[str, str]:
+    settings: RunSettings,
+    source: Sequence[object],
+    question_ids: Sequence[int],
+    known: Mapping[str, bool],
+    earlier: RunSettings | None = None,
+) -> tuple[str, str, str | None]:
     """The keys of the ingest and of the answers. Each hashes all that the step's output depends on.
 
     `source` names what is ingested. `known` says of each stored key whether its memories are deleted.
+    `earlier` differs at most in its answerer and judge. The third key is that of its answers, if stored.
     """
-    ingest, answering = digest(*source, essentials(settings.ingest)), essentials(settings.answer)
+    ingest, options = digest(*source, essentials(settings.ingest)), settings.ingest.backend.options
+    searching = {}
+    # A stored sweep may have an ingest for each value of a search option, and then it keeps them.
+    if options and ingest not in known and (written := as_written(settings.ingest)) != settings.ingest:
+        ingest, searching = digest(*source, essentials(written)), {"options": options}
     while True:
-        answer = digest(ingest, question_ids, answering)
-        if answer in known or not known.get(ingest):
-            return ingest, answer
-        ingest = digest(ingest, "again")  # New answers need memories, so they are ingested again.
+        answer = digest(ingest, question_ids, essentials(settings.answer) | searching)
+        replaced = digest(ingest, question_ids, essentials(earlier.answer) | searching) if earlier else ""
+        if answer in known or replaced in known or not known.get(ingest):
+            return ingest, answer, replaced if replaced in known else None
+        ingest = digest(ingest, "again")  # New searches need memories, so they are ingested again.
 
 
 def save_runs(
-    db: Connection, sweep_id: int, arms: Mapping[str, RunSettings], runs: Mapping[Place, list[Subject]]
+    db: Connection,
+    sweep_id: int,
+    arms: Mapping[str, RunSettings],
+    runs: Mapping[Place, list[Subject]],
+    stored: Mapping[Place, Run],
 ) -> int:
     """Stores each run with its steps, and returns how many shards are new."""
     subjects_of_all = [subject for subjects in runs.values() for subject in subjects]
@@ -43,19 +76,24 @@ def save_runs(
         return conversations.count_chunks(db, ids, filters, unit)
 
     known, parts = plans.known_outputs(db, sweep_id), []
-    for (arm, tier, repeat), subjects in runs.items():
-        settings = arms[arm]
-        run_id = plans.save_run(db, sweep_id, arm, tier, repeat, settings)
+    for place, subjects in runs.items():
+        arm, _, repeat = place
+        settings, earlier = arms[arm], stored[place].settings if place in stored else None
+        if earlier and not all(map(is_after_search, differences(earlier, settings))):
+            earlier = None
+        run_id = plans.save_run(db, sweep_id, *place, settings)
         ids = tuple(subject.conversation_id for subject in subjects)
         chunks = count_chunks(ids, settings.ingest.filters, settings.ingest.unit)
+        answering = queue_for("answer", settings.answer.answerer)
         for subject in subjects:
             id, asked = subject.conversation_id, subject.question_ids
-            ingest, answer = keys(settings, (sweep_id, repeat, id), asked, known)
+            ingest, answer, replaced = keys(settings, (sweep_id, repeat, id), asked, known, earlier)
             steps = [
                 Step(ingest, "ingest", queue_for("ingest", settings.ingest.extractor), chunks[id]),
-                Step(answer, "answer", queue_for("answer", settings.answer.answerer), len(asked), (ingest,)),
-                judging_step(answer, settings.judge, (questions[each] for each in asked)),
+                Step(answer, "answer", answering, len(asked), (ingest,), replaced),
             ]
+            if not settings.retrieval_only:
+                steps.append(judging_step(answer, settings.judge, (questions[each] for each in asked)))
             if not settings.ingest.keep_memories:
                 steps.append(Step(digest(ingest, "cleanup"), "cleanup", "ingest", 1, (answer,)))
             parts.append(Part(run_id, subject, tuple(steps)))

@@ -19,8 +19,9 @@ def kept(db: Connection, file: File) -> File:
     """The file with that method in it, unless it chooses a method itself, or names another model."""
     if file.judge.method or file.judge.threshold or not file.name:
         return file
-    sweep = sweeps.find(db, file.name)
-    arms = [essentials(run.settings) for run in sweeps.runs_of(db, sweep)] if sweep else []
+    runs = (run for sweep in reversed(sweeps.revisions(db, file.name)) for run in sweeps.runs_of(db, sweep))
+    judged = next((run for run in runs if not run.settings.retrieval_only), None)
+    arms = [essentials(judged.settings)] if judged else []
     if not arms and (plans := registrations.of_sweep(db, file.name)):
         arms = list(plans[-1].plan["arms"].values())
     if not arms or arms[0]["judge.model"] != file.judge.model:

@@ -1,27 +1,24 @@
 """Turning a sweep file into runs and shards, or bringing a stored sweep up to date with its file."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 
 from sqlalchemy import Connection
 
 from models.errors import BadInput
-from models.results import Run
-from models.settings import RunSettings, differences
-from models.store.archive import baselines
+from models.revisions import numbered
+from models.settings import RunSettings, differences, is_after_search
 from models.store.content import conversations
 from models.store.queue import locks, plans, shards, status, sweeps
 from models.store.queue.plans import Subject
 from models.store.rows import pages
 from models.sweep_file import SweepFile
 from orchestrator.benchmarks import catalog
-from orchestrator.planning import controls, freeze, steps, stored_method, sweep_reader
+from orchestrator.planning import conflicts, controls, freeze, steps
+from orchestrator.planning.earlier import frozen_arms, reused_name, reused_sweep
+from orchestrator.planning.request import Request
 from orchestrator.planning.steps import Place
-
-# The role that a setting belongs to, where its name does not say.
-_OWNERS = {"url": "backend", "options": "backend", "protocol": "judge", "order_prompt": "judge"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,46 +28,54 @@ class Submission:
     notes: tuple[str, ...]
 
 
-def submit(
-    db: Connection, path: Path, overrides: Sequence[str], *, shared: bool, check_keys: bool
-) -> Submission:
-    """In the caller's one transaction, so that bad input leaves nothing behind."""
-    file = stored_method.kept(db, sweep_reader.read(path, overrides))
+def submit(db: Connection, request: Request, *, shared: bool, check_keys: bool) -> Submission:
+    """In the caller's one transaction, so that bad input leaves nothing behind. May raise Conflict."""
+    file = request.read()
     catalog.tiers(file.benchmark)
-    arms = freeze.arms(file, _frozen_arms(db, file.name))
+    arms = frozen_arms(db, file, request)
+    calling = {name: each for name, each in arms.items() if each.retrieval_only == request.retrieval_only}
     if check_keys:
-        freeze.require_keys(arms)
+        freeze.require_keys(calling)
     if not shared:
-        freeze.fetch_local(model for settings in arms.values() for model in settings.models.values())
+        freeze.fetch_local(model for settings in calling.values() for model in settings.models.values())
     wanted = _store_conversations(db, file, arms)
     locks.change_sweep(db, file.name)
-    sweep = sweeps.find_or_add(db, file.name)
+    latest = sweeps.find(db, file.name) if request.revise else None
+    if latest and not latest.source:
+        raise BadInput(f"{file.name} was not made from a sweep file, so it cannot be revised. Change `name`.")
+    sweep = sweeps.add_revision(db, latest) if latest else sweeps.find_or_add(db, file.name)
     reuse_id = _reused(db, file.reuse)
-    new_shards, notes = _apply(db, file, arms, wanted, reuse_id)
+    new_shards, notes = _apply(db, sweep, file, arms, wanted, reuse_id)
     shards.rerun(db, sweep.id, status.shard_ids(db, sweep.id, ["cancelled"]))
-    source = {"path": str(path.absolute()), "overrides": sweep_reader.anchored(overrides)}
-    return Submission(_resume(db, file, reuse_id=reuse_id, source=source, shared=shared), new_shards, notes)
+    if request.retrieval_only and status.shard_ids(db, sweep.id, ["waiting", "ready", "running"], "judge"):
+        raise BadInput(
+            f"{sweep.name} has answers, and more are still to come, so it cannot be limited to searches.\n"
+            f"Leave out --retrieval-only, or start a revision:\n  {replace(request, revise=True).command()}"
+        )
+    if latest:
+        if status.of(db, latest).state in ("running", "paused"):
+            old = numbered(latest.name)
+            notes += (f"{old} is unfinished. To end it: memsweep cancel {old}",)
+        sweeps.number_first_revision(db, file.name)
+    values = {"reuse_id": reuse_id, "source": request.as_source(), "shared": shared}
+    return Submission(_resume(db, sweep, file, **values, note=request.note or sweep.note), new_shards, notes)
 
 
-def refresh(db: Connection, file: SweepFile) -> Submission:
+def refresh(db: Connection, sweep: sweeps.Sweep, file: SweepFile, request: Request) -> Submission:
     """Applies a file's settings to the runs that its sweep has, and reads no benchmark data."""
-    locks.change_sweep(db, file.name)
-    arms = freeze.arms(stored_method.kept(db, file), _frozen_arms(db, file.name))
-    stored = sweeps.runs_of(db, sweeps.named(db, file.name))
+    arms, stored = frozen_arms(db, file, request), sweeps.runs_of(db, sweep)
     wanted: dict[Place, list[Subject]] = {(r.arm, r.tier, r.repeat): [] for r in stored if r.arm in arms}
     reuse_id = _reused(db, file.reuse)
-    new_shards, notes = _apply(db, file, arms, wanted, reuse_id)
-    return Submission(_resume(db, file, reuse_id=reuse_id), new_shards, notes)
+    try:
+        new_shards, notes = _apply(db, sweep, file, arms, wanted, reuse_id)
+    except conflicts.Conflict as conflict:
+        raise conflict.with_advice(replace(request, revise=True).command()) from None
+    return Submission(_resume(db, sweep, file, reuse_id=reuse_id), new_shards, notes)
 
 
-def _resume(db: Connection, file: SweepFile, **values: object) -> sweeps.Sweep:
+def _resume(db: Connection, sweep: sweeps.Sweep, file: SweepFile, **values: object) -> sweeps.Sweep:
     limits = {"budget_usd": file.budget_usd, "outage_minutes": file.outage_minutes}
-    return sweeps.save(db, file.name, **limits, **values)
-
-
-def _frozen_arms(db: Connection, name: str) -> dict[str, RunSettings]:
-    sweep = sweeps.find(db, name)
-    return {run.arm: run.settings for run in sweeps.runs_of(db, sweep)} if sweep else {}
+    return sweeps.save(db, sweep.name, **limits, **values)
 
 
 def _store_conversations(
@@ -94,33 +99,37 @@ def _store_conversations(
 
 def _apply(
     db: Connection,
+    sweep: sweeps.Sweep,
     file: SweepFile,
     arms: Mapping[str, RunSettings],
     wanted: Mapping[Place, list[Subject]],
     reuse_id: int | None,
 ) -> tuple[int, tuple[str, ...]]:
     """Returns how many shards are new, and notes."""
-    sweep = sweeps.named(db, file.name)
     stored = {(run.arm, run.tier, run.repeat): run for run in sweeps.runs_of(db, sweep)}
     notes = freeze.retirements(arms)
     if file.reuse and reuse_id is None:
         notes.append(f"{file.reuse} does not exist yet, so no reply is reused.")
-    conflicts: list[str] = []
+    altered: list[str] = []
     runs = {}
     # Runs that the file no longer names still follow their arm's settings, so that an arm stays one thing.
     for place in dict.fromkeys([*wanted, *(place for place in stored if place[0] in arms)]):
         settings, subjects = arms[place[0]], {subject.key: subject for subject in wanted.get(place, ())}
         if run := stored.get(place):
             earlier = plans.subjects(db, run.id)
-            conflicts += _conflicts(db, run, settings, earlier, subjects)
+            altered += [*conflicts.of_settings(db, run, settings), *conflicts.of_data(run, earlier, subjects)]
             changed = differences(run.settings, settings)
-            notes += [f"{name} is now {new}; it had no result yet." for name, (_, new) in changed.items()]
+            has_roles = not (run.settings.retrieval_only or settings.retrieval_only)
+            notes += [
+                f"{name} is now {new}; it had no result yet."
+                for name, (_, new) in changed.items()
+                if has_roles or not is_after_search(name)
+            ]
             if subjects and any(subject.key not in subjects for subject in earlier):
                 notes.append(
                     "warning: Old conversations that the file no longer names stay in the scores:\n"
                     f"{sum(each.key not in subjects for each in earlier):,} of them, in "
-                    f'tier "{run.tier}". To leave them out, start a new sweep:\n'
-                    "change `name` in the file, or use `memsweep run --new`."
+                    f'tier "{run.tier}". To leave them out, use `memsweep run --revise`.'
                 )
             same = not changed and run.settings.ingest.keep_memories == settings.ingest.keep_memories
             if same and set(earlier).issuperset(subjects.values()):
@@ -128,47 +137,14 @@ def _apply(
             else:
                 subjects = {subject.key: subject for subject in earlier} | subjects
         runs[place] = list(subjects.values())
-    if conflicts:
-        raise BadInput(
-            f"The sweep {file.name} has stored results that this file would alter:\n  "
-            + "\n  ".join(dict.fromkeys(conflicts))
-            + "\nUndo the change, put it in a new arm, or start a new sweep."
-            + "\nFor a new sweep, change `name` in the file, or use `memsweep run --new`."
-        )
+    if altered:
+        raise conflicts.Conflict(sweep.name, altered)
     if unnamed := [run.name for place, run in stored.items() if place not in wanted]:
         notes.append(f"The sweep keeps runs that the file no longer names: {', '.join(unnamed)}.")
-    return steps.save_runs(db, sweep.id, arms, runs), tuple(dict.fromkeys(notes))
+    return steps.save_runs(db, sweep.id, arms, runs, stored), tuple(dict.fromkeys(notes))
 
 
 def _reused(db: Connection, reuse: str | None) -> int | None:
-    """Only a name marked as a baseline may be missing, as on the first night: any other is a typing error."""
-    if not reuse:
-        return None
-    marked, name = reuse.startswith(baselines.PREFIX), sweep_reader.name(reuse.removeprefix(baselines.PREFIX))
-    locks.keep_sweep(db, name)
-    if (marked or not sweeps.find(db, name)) and (promotion := baselines.find(db, name)):
-        return baselines.answering_sweep(db, promotion)
-    return None if marked else sweeps.named(db, name).id
-
-
-def _conflicts(
-    db: Connection,
-    run: Run,
-    settings: RunSettings,
-    earlier: Sequence[Subject],
-    subjects: Mapping[str, Subject],
-) -> Iterator[str]:
-    for name, (old, new) in differences(run.settings, settings).items():
-        owner = _OWNERS.get(name, name.partition(".")[0])
-        if (
-            owner not in (*settings.models, "backend")
-            or name == "backend"
-            or plans.has_results(db, run.id, "backend" if owner == "embedder" else owner)
-        ):
-            was, now = ("unset" if value is None else value for value in (old, new))
-            yield f"arm {run.arm}: {name} was {was}, and is {now}"
-    for subject in earlier:
-        if subjects.get(subject.key, subject).conversation_id != subject.conversation_id:
-            yield f'tier "{run.tier}": the data of conversation {subject.key} has changed'
-        elif subjects.get(subject.key, subject) != subject:
-            yield f'tier "{run.tier}": categories, sample or seed now choose other questions'
+    if reuse:
+        locks.keep_sweep(db, reused_name(reuse))
+    return reused_sweep(db, reuse)

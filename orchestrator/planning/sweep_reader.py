@@ -1,6 +1,7 @@
 """Reading a sweep file, with overrides, into its schema."""
 
 import difflib
+import json
 import os
 import re
 import tomllib
@@ -15,7 +16,7 @@ from models.errors import BadInput, cause_of, place_of
 from models.settings import LOCAL
 from models.sweep_file import JudgeFile, JudgeSection, Name, SweepFile
 from orchestrator.files import text as text_files
-from orchestrator.planning import spelling
+from orchestrator.planning import grids, spelling
 
 Schema = TypeVar("Schema", bound=BaseModel)
 MAX_TEXT = text_files.MB  # A sweep file or a prompt.
@@ -51,11 +52,14 @@ def read_as(
     text_files.check_depth(str(path), document)
     keys = SweepFile if schema is JudgeFile else schema  # A judge is read from a whole sweep file.
     document = spelling.table(document, str(path), keys)
-    _make_paths_absolute(document, path.parent if path else Path())
+    document = _with_absolute_paths("", document, path.parent if path else Path())
     for override in anchored(overrides):
         _override(document, override)
+    document = spelling.table(document, "--set", keys)
+    if "arms" in schema.model_fields and isinstance(document.get("arms"), dict):
+        document["arms"] = grids.expanded(document["arms"], str(path))
     try:
-        return schema.model_validate(spelling.table(document, "--set", keys))
+        return schema.model_validate(document)
     except ValidationError as error:
         causes = (_explain(each, keys) for each in error.errors())
         raise BadInput(f"{path or '--set'}: " + "\n  ".join(causes)) from None
@@ -86,7 +90,12 @@ def anchored(overrides: Sequence[str]) -> list[str]:
         if not (key and equals):
             raise BadInput(f"--set takes KEY=VALUE, such as benchmark.tiers=1M, and got {key!r}.")
         key = spelling.key(key)
-        fixed.append(f"{key}={_with_absolute_path(key, str(_value(key, value)), Path()) or value}")
+        typed = _value(key, value)
+        if isinstance(typed, str):
+            value = _with_absolute_path(key, typed, Path()) or value
+        elif isinstance(typed, list) and all(isinstance(each, str) for each in typed):
+            value = json.dumps(_with_absolute_paths(key, typed, Path()), ensure_ascii=False)
+        fixed.append(f"{key}={value}")
     return fixed
 
 
@@ -109,12 +118,12 @@ def _absolute(folder: Path, path: str) -> str:
     return os.path.normpath(folder.absolute() / Path(path).expanduser())
 
 
-def _make_paths_absolute(table: dict[str, Any], folder: Path, prefix: str = "") -> None:
-    for key, value in table.items():
-        if isinstance(value, dict):
-            _make_paths_absolute(value, folder, f"{prefix}{key}.")
-        elif isinstance(value, str):
-            table[key] = _with_absolute_path(prefix + key, value, folder) or value
+def _with_absolute_paths(key: str, value: Any, folder: Path) -> Any:
+    if isinstance(value, dict):
+        return {k: _with_absolute_paths(f"{key}.{k}" if key else k, v, folder) for k, v in value.items()}
+    if isinstance(value, list):
+        return [_with_absolute_paths(key, each, folder) for each in value]
+    return (_with_absolute_path(key, value, folder) or value) if isinstance(value, str) else value
 
 
 def _value(key: str, text: str) -> Any:

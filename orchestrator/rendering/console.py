@@ -13,8 +13,15 @@ from rich.console import Console
 
 from orchestrator.rendering.text import visible
 
+SCREEN_WIDTH = 80
+
+
+def has_width() -> bool:
+    return sys.stdout.isatty() or "COLUMNS" in os.environ
+
+
 # A file or a build's log has no width of its own, and the widest table folds at rich's 80.
-_WIDTH = None if sys.stdout.isatty() or "COLUMNS" in os.environ else 110
+_WIDTH = None if has_width() else 110
 out = Console(markup=False, highlight=False, emoji=False, width=_WIDTH)
 err = Console(markup=False, highlight=False, emoji=False, stderr=True)
 _LOG_SECONDS = 15
@@ -31,8 +38,8 @@ def say(message: str) -> None:
 
 def warn(message: str) -> None:
     text = f"warning: {visible(message)}"
-    has_width = err.is_terminal or "COLUMNS" in os.environ  # A log keeps one line per warning.
-    err.print(wrapped(text, err.width) if has_width else text, style="yellow", soft_wrap=True)
+    wraps = err.is_terminal or "COLUMNS" in os.environ  # A log keeps one line per warning.
+    err.print(wrapped(text, err.width) if wraps else text, style="yellow", soft_wrap=True)
 
 
 @contextmanager

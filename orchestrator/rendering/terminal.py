@@ -41,17 +41,17 @@ _STYLES = {
 _GAP = 2  # Between two columns of a table.
 
 
-def write(blocks: Blocks, console: Console = consoles.out) -> None:
-    for each in _render(blocks, console.width):
-        console.print(each, soft_wrap=isinstance(each, rich.text.Text) and bool(each.no_wrap))
+def write(blocks: Blocks, console: Console = consoles.out, width: int | None = None) -> None:
+    for each in _render(blocks, width or console.width):
+        console.print(each, width=width, soft_wrap=isinstance(each, rich.text.Text) and bool(each.no_wrap))
 
 
-def output(result: dict[str, Any] | Blocks) -> None:
-    """A command's result: a dict as JSON, or else a document."""
+def output(result: dict[str, Any] | Blocks, *, full: bool = True) -> None:
+    """A command's result: a dict as JSON, or else a document. A first screen is narrow in a log too."""
     if isinstance(result, dict):
         consoles.emit(result)
     else:
-        write(result)
+        write(result, width=None if full or consoles.has_width() else consoles.SCREEN_WIDTH)
 
 
 def renderable(blocks: Blocks, width: int) -> Group:

@@ -81,7 +81,7 @@ def excerpt(text: str, limit: int) -> str:
 
 
 def points(delta: float) -> str:
-    return f"{delta * 100:+.1f}"
+    return f"{delta * 100:+z.1f}"
 
 
 def points_interval(bounds: Bounds | None) -> str:

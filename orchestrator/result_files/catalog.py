@@ -10,6 +10,7 @@ from models.errors import BadInput
 @dataclass(frozen=True, slots=True)
 class ExportFormat:
     function: str  # In this package. It takes a run's results, and whether to add measurements.
+    is_table: bool = False  # Its function takes a list of runs.
     is_text: bool = True
     answers_only: bool = False  # It has a line per answer, and no place for measurements.
     whole_run: bool = False  # Its function takes a `Bundle` alone.
@@ -21,9 +22,9 @@ class ExportFormat:
 
 
 EXPORTS = {
-    "jsonl": ExportFormat("table.writer:to_jsonl"),
-    "csv": ExportFormat("table.writer:to_csv"),
-    "parquet": ExportFormat("table.writer:to_parquet", is_text=False),
+    "jsonl": ExportFormat("table.writer:to_jsonl", is_table=True),
+    "csv": ExportFormat("table.writer:to_csv", is_table=True),
+    "parquet": ExportFormat("table.writer:to_parquet", is_table=True, is_text=False),
     "mem0": ExportFormat("mem0.writer:write"),
     "longmemeval": ExportFormat("longmemeval:write", answers_only=True),
     "bundle": ExportFormat("bundle:write", is_text=False, whole_run=True),

@@ -27,6 +27,15 @@ def section(sides: Sequence[Side], headers: Sequence[str], keys: Collection[str]
     yield _chart(arms)
 
 
+def in_short(base: Price, candidate: Price) -> str:
+    is_whole = (base.includes_backend and candidate.includes_backend) or candidate.total_usd is None
+    plus = "" if is_whole else " + backend"
+    said = [f"{dollars(base.total_usd)} → {dollars(candidate.total_usd)}{plus}"]
+    if None not in (base.injected_tokens, candidate.injected_tokens):
+        said.append(f"{whole(base.injected_tokens)} → {whole(candidate.injected_tokens)} tokens per question")
+    return "; ".join(said)
+
+
 def _arm(side: Side, keys: Collection[str]) -> _Arm:
     outcomes = [outcome for outcome in side.all_outcomes if outcome.question.key in keys]
     return _Arm(side.name, summarise(outcomes), price(side.runs, keys))

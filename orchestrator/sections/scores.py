@@ -3,13 +3,12 @@
 from collections.abc import Iterable, Sequence
 
 from models.results import RunResults
+from orchestrator.analysis import validity
 from orchestrator.analysis.comparison import Side
 from orchestrator.analysis.noise import noise
 from orchestrator.analysis.summary import Summary, failure_causes
 from orchestrator.rendering.document import Blocks, Heading, Pairs, Table, Text, Whisker
-from orchestrator.rendering.text import counted, fraction, interval, percent, whole
-
-_CAUSES_SHOWN = 10
+from orchestrator.rendering.text import ABSENT, counted, fraction, interval, percent, whole
 
 
 def rates(first_header: str, summaries: Sequence[tuple[str, Summary]]) -> Blocks:
@@ -33,13 +32,28 @@ def rates(first_header: str, summaries: Sequence[tuple[str, Summary]]) -> Blocks
         yield Text("No interval where only one conversation is scored: it takes two or more.", "soft")
 
 
-def failures(results: Iterable[RunResults]) -> Blocks:
+def standings(sides: Sequence[Side]) -> Blocks:
+    rows = [
+        [
+            each.arm,
+            whole(each.questions),
+            *map(percent, (each.floor, each.pass_rate, each.ceiling)),
+            ABSENT if each.position is None else f"{each.position:.0%}",
+        ]
+        for each in validity.standings(sides)
+    ]
+    if rows:
+        yield Heading("Between floor and ceiling", "on the questions that all three scored")
+        yield Table(["arm", "questions", "floor", "pass", "ceiling", "of the way"], rows)
+
+
+def failures(results: Iterable[RunResults], most: int = 10) -> Blocks:
     causes = list(failure_causes([outcome for each in results for outcome in each.outcomes]).items())
     if causes:
         yield Heading("Failed questions", "left out of every rate")
-        yield Pairs([(whole(count), cause) for cause, count in causes[:_CAUSES_SHOWN]])
-    if len(causes) > _CAUSES_SHOWN:
-        more = counted(len(causes) - _CAUSES_SHOWN, "more cause")
+        yield Pairs([(whole(count), cause) for cause, count in causes[:most]])
+    if len(causes) > most:
+        more = counted(len(causes) - most, "more cause")
         yield Text(f"And {more}, which `memsweep report --json` lists.", "soft")
 
 

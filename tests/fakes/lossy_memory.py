@@ -1,5 +1,7 @@
 """Memory servers that lose things in silence: every request is answered as if all were well."""
 
+import json
+
 from aiohttp import web
 
 from tests.fakes.memory_server import MemoryServer
@@ -34,6 +36,13 @@ class Hiding(MemoryServer):
             return super()._search(body)
         finally:
             self.scopes[scope] = kept
+
+
+class Halving(MemoryServer):
+    """Its search leaves out every second hit, starting with the best."""
+
+    def _search(self, body):
+        return web.json_response({"results": json.loads(super()._search(body).body)["results"][1::2]})
 
 
 class Untraceable(MemoryServer):

@@ -46,7 +46,7 @@ def test_a_dropped_message_reaches_no_extractor_and_the_report_counts_as_the_pla
     assert total["read"] == total["sent"] + total["dropped"]["role assistant"]
     assert nothing["ingest"]["census"]["total"]["dropped"] == {"short conversation": total["read"]}
     assert nothing["scored"] == nothing["planned"]
-    assert "role assistant" in memsweep("report", f"{file.stem}/users").out
+    assert "role assistant" in memsweep("report", f"{file.stem}/users", "--full").out
     assert "role assistant" in memsweep("plan", file).out
 
 

@@ -42,6 +42,7 @@ class Backend(ABC):
 
     traits = Traits()
     Options: ClassVar[type[Section]] = Section  # The schema of an arm's `options`.
+    search_options: ClassVar[tuple[str, ...]] = ()  # Those that no write depends on, so arms share an ingest.
 
     def __init__(self, settings: BackendSettings, services: "Services") -> None:
         self.settings, self.services = settings, services

@@ -26,15 +26,16 @@ async def answer(job: Job) -> None:
 
     async def answer_one(id: int) -> None:
         result = found[id]
-        if isinstance(result, Retrieval):  # A search that failed is an Answer already, with its cause.
+        if isinstance(result, Retrieval) and not job.settings.retrieval_only:
             result = await _ask(job, scope.name, questions[id], result, loaded)
-        answers[id] = result
-        await job.save(answers[id], id)
+        if isinstance(result, Answer):  # A search that failed is one too, with its cause.
+            answers[id] = result
+            await job.save(result, id)
         job.done += 1
 
     job.done = len(answers)
     await gather_or_cancel([answer_one(id) for id in questions if id not in answers])
-    if cause := next((answers[id].error for id in questions if answers[id].error), None):
+    if cause := next((answers[id].error for id in questions if id in answers and answers[id].error), None):
         raise Failure(cause)
 
 

@@ -214,7 +214,7 @@ async def _report_empty(job: Job, scope: Scope, notes: set[str], *, stored: bool
 async def _abandon_scope(job: Job, scope: Scope, cause: str) -> Failure:
     if await job.write(scopes.give_up, scope.name):
         return Failure(cause)
-    return Failure(f"{cause}; other answers depend on this scope, so only `run --new` ingests it again")
+    return Failure(f"{cause}; other answers depend on this scope, so only `run --revise` ingests it again")
 
 
 def _traced(hit: Hit, origins: Mapping[str, Memory]) -> Hit:

@@ -14,6 +14,7 @@ from sqlalchemy import Connection, func, select, text
 from models.db.columns import unescape
 from models.db.tables import attempts, replies
 from models.results import Usage
+from models.revisions import MARK
 from models.store.queue import sweeps
 from models.store.rows import USAGE, as_json, insert_new, usage_of, values_of
 
@@ -66,6 +67,11 @@ class Spending:
     reserved_usd: float = 0  # The most that those can cost. The budget counts it too.
     unserved: int = 0  # Requests that were refused, or never arrived.
 
+    @property
+    def known_cost_usd(self) -> float | None:
+        """None where calls were made, and none of them has a price."""
+        return None if self.unknown_cost and not self.priced_replies else self.cost_usd
+
 
 _CLAIM = text(f"""
     INSERT INTO replies (sweep_id, key, shard_id, token, text, {", ".join(USAGE)})
@@ -78,7 +84,10 @@ _CLAIM = text(f"""
     JOIN sweeps ON sweeps.id = asked.sweep_id
     LEFT JOIN LATERAL (
         SELECT * FROM replies
-        WHERE key = asked.key AND text IS NOT NULL AND (asked.portable OR sweep_id = sweeps.reuse_id) LIMIT 1
+        WHERE key = asked.key AND text IS NOT NULL AND (
+            asked.portable OR sweep_id = sweeps.reuse_id OR split_part(sweeps.name, '{MARK}', 1)
+                = (SELECT split_part(name, '{MARK}', 1) FROM sweeps WHERE id = replies.sweep_id)
+        ) LIMIT 1
     ) AS reused ON true
     ORDER BY asked.sweep_id, asked.key
     ON CONFLICT (sweep_id, key) DO UPDATE SET shard_id = excluded.shard_id, token = excluded.token

@@ -9,24 +9,25 @@ from typing import Literal
 
 from sqlalchemy import ColumnElement, Connection, exists, func, select, text
 
-from models.db.tables import shards, sweeps
+from models.db.tables import shards, sweep_name, sweeps
+from models.revisions import sweep_of
 
 _LONGEST_IDLE = "5s"  # Well within a lease.
 
 
 def change_sweep(db: Connection, name: str) -> None:
-    """For a command. The lock goes by name, since the sweep may not exist yet."""
-    db.execute(select(func.pg_advisory_xact_lock(_key("sweep", name))))
+    """For a command. The lock goes by name, since the sweep may not exist yet. It covers all revisions."""
+    db.execute(select(func.pg_advisory_xact_lock(_key("sweep", sweep_of(name)))))
 
 
 def keep_sweep(db: Connection, name: str) -> None:
     """For a command that builds on a sweep. No command can change or delete it, and its workers go on."""
-    db.execute(select(func.pg_advisory_xact_lock_shared(_key("sweep", name))))
+    db.execute(select(func.pg_advisory_xact_lock_shared(_key("sweep", sweep_of(name)))))
 
 
 def try_sweep() -> ColumnElement[bool]:
     """As a column of a query on `sweeps`: false if a command is changing the sweep, or else it is kept."""
-    return func.pg_try_advisory_xact_lock_shared(_key("sweep", sweeps.c.name))
+    return func.pg_try_advisory_xact_lock_shared(_key("sweep", sweep_name))
 
 
 def available(db: Connection, which: ColumnElement[bool]) -> list[int]:

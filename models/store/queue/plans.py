@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from sqlalchemy import Connection, delete, exists, select, update
+from sqlalchemy import ARRAY, BigInteger, Connection, Text, delete, exists, func, literal, select, update
 from sqlalchemy.dialects.postgresql import insert
 
 from models.db import tables
@@ -30,6 +30,7 @@ class Step:
     queue: str
     total: int
     needs: tuple[str, ...] = ()
+    replaces: str | None = None  # An answer step that differs only in its answerer. Its searches carry over.
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,6 +45,7 @@ def save_run(db: Connection, sweep_id: int, arm: str, tier: str, repeat: int, se
     frozen = {
         "settings": settings.model_dump(mode="json"),
         "stage_by_stage": settings.answer.answer_after == "all",
+        "version": settings.ingest.backend.version,
     }
     new = insert(runs).values(sweep_id=sweep_id, arm=arm, tier=tier, repeat=repeat, **frozen)
     saved = new.on_conflict_do_update(index_elements=["sweep_id", "arm", "tier", "repeat"], set_=frozen)
@@ -108,6 +110,7 @@ def save(db: Connection, sweep_id: int, new_parts: Sequence[Part]) -> int:
         for step, part in new
     )
     insert_new(db, shards, made)
+    _copy_searches(db, [(step.replaces, ids[step.key]) for step, _ in new if step.replaces])
     # The judge grades the answers that there are, even if others of the conversation failed.
     # One clean-up waits for the answers of every arm that shares its ingest, those added later too.
     cleanups = [(step, part) for part in new_parts for step in part.steps if step.stage == "cleanup"]
@@ -122,6 +125,21 @@ def save(db: Connection, sweep_id: int, new_parts: Sequence[Part]) -> int:
     _drop_unlinked(db, sweep_id)
     readiness.start(db, sweep_id)
     return len(new)
+
+
+def _copy_searches(db: Connection, moves: Sequence[tuple[str, int]]) -> None:
+    """Each move is from an output's key to another output's id."""
+    if not moves:
+        return
+    keys, ids = zip(*moves, strict=True)
+    arrays = literal(list(keys), ARRAY(Text)), literal(list(ids), ARRAY(BigInteger))
+    pairs = func.unnest(*arrays).table_valued("key", "id").render_derived()
+    for table in (tables.retrievals, tables.embeddings):
+        copied = [column for column in table.c if column.name != "output_id"]
+        rows = select(pairs.c.id, *copied).where(
+            outputs.c.key == pairs.c.key, table.c.output_id == outputs.c.id
+        )
+        db.execute(insert(table).from_select([table.c.output_id, *copied], rows).on_conflict_do_nothing())
 
 
 def _link(db: Connection, new_parts: Iterable[Part], ids: dict[str, int]) -> None:

@@ -1,18 +1,21 @@
 """Sweeps and their runs: finding them by name, pausing and resuming."""
 
 import difflib
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, func, select, update
+from sqlalchemy import ColumnElement, Connection, Select, func, select, update
 from sqlalchemy.dialects.postgresql import insert
 
-from models.db.tables import runs, sweeps
+from models.db.tables import runs, sweep_name, sweeps
 from models.errors import BadInput
 from models.results import Run
+from models.revisions import MARK, number_of, numbered, sweep_of
 from models.settings import RunSettings
 from models.store.queue import locks
+from models.store.rows import among
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,10 +30,12 @@ class Sweep:
     outage_minutes: float
     progressed_at: datetime
     succeeded_at: datetime
+    created_at: datetime
+    note: str | None
     now: datetime  # The database's time when the sweep was read.
 
 
-_SELECT = select(*sweeps.c[Sweep.__slots__[:-1]], func.now())
+_SELECT: Select[*tuple[Any, ...]] = select(*sweeps.c[Sweep.__slots__[:-1]], func.now())
 # Starting a sweep again also starts its limit on waiting again.
 _RESUMED: dict[str, Any] = {"paused": None} | dict.fromkeys(
     ("progressed_at", "succeeded_at"), func.clock_timestamp()
@@ -41,27 +46,53 @@ def every(db: Connection) -> list[Sweep]:
     return [Sweep(*row) for row in db.execute(_SELECT.order_by(sweeps.c.id))]
 
 
+def revisions(db: Connection, name: str) -> list[Sweep]:
+    """All those of the named sweep, oldest first."""
+    return [
+        Sweep(*row) for row in db.execute(_SELECT.where(sweep_name == sweep_of(name)).order_by(sweeps.c.id))
+    ]
+
+
 def find(db: Connection, name: str) -> Sweep | None:
-    row = db.execute(_SELECT.where(sweeps.c.name == name)).first()
-    return None if row is None else Sweep(*row)
+    """A name with no revision means the latest."""
+    found = [each for each in revisions(db, name) if MARK not in name or numbered(each.name) == name]
+    return found[-1] if found else None
 
 
 def named(db: Connection, name: str) -> Sweep:
     if sweep := find(db, name):
         return sweep
-    nearest = difflib.get_close_matches(name, [sweep.name for sweep in every(db)], n=1)
-    hint = f"Did you mean {nearest[0]!r}?" if nearest else "`memsweep status` lists those there are."
+    if others := revisions(db, name):
+        raise BadInput(f"There is no revision {name!r}. The latest is {numbered(others[-1].name)}.")
+    nearest = difflib.get_close_matches(name, {sweep_of(sweep.name) for sweep in every(db)}, n=1)
+    hint = f"Did you mean {nearest[0]!r}?" if nearest else "`memsweep history` lists those there are."
     raise BadInput(f"There is no sweep named {name!r}. {hint}")
+
+
+def previous(db: Connection, sweep: Sweep) -> Sweep | None:
+    return next((each for each in reversed(revisions(db, sweep.name)) if each.id < sweep.id), None)
 
 
 def find_or_add(db: Connection, name: str) -> Sweep:
     """Locks no row of a sweep that exists."""
-    db.execute(insert(sweeps).values(name=name).on_conflict_do_nothing())
+    stored = found.name if (found := find(db, name)) else name
+    db.execute(insert(sweeps).values(name=stored).on_conflict_do_nothing())
     return named(db, name)
 
 
+def add_revision(db: Connection, latest: Sweep) -> Sweep:
+    return find_or_add(db, numbered(latest.name, number_of(latest.name) + 1))
+
+
+def number_first_revision(db: Connection, name: str) -> None:
+    """Once there is a second. Workers write to the first one's row, so a command does this last."""
+    if first := next((each for each in revisions(db, name) if MARK not in each.name), None):
+        locks.limit_idling(db, first.id)
+        db.execute(update(sweeps).where(sweeps.c.id == first.id).values(name=numbered(first.name)))
+
+
 def save(db: Connection, name: str, **values: Any) -> Sweep:
-    """`resume` for a sweep file."""
+    """`resume` for a sweep file. It takes the stored name."""
     locks.limit_idling(db, named(db, name).id)
     changed = _RESUMED | values
     # An upsert uses up an id. Ids are in output keys, which `tests/release` pins for a new database.
@@ -88,6 +119,10 @@ def runs_where(db: Connection, condition: ColumnElement[bool]) -> list[Run]:
 
 def runs_of(db: Connection, sweep: Sweep) -> list[Run]:
     return runs_where(db, runs.c.sweep_id == sweep.id)
+
+
+def runs_of_all(db: Connection, sweep_ids: Collection[int]) -> list[Run]:
+    return runs_where(db, among(runs.c.sweep_id, sweep_ids))
 
 
 def runs_named(db: Connection, name: str) -> list[Run]:

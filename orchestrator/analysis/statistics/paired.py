@@ -5,10 +5,11 @@ from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from statistics import NormalDist, fmean, stdev
-from typing import Literal
+from typing import Literal, TypeVar
 
 from orchestrator.analysis.statistics.intervals import Interval, critical_t
 
+K = TypeVar("K")
 ALPHA = 0.05
 POWER = 0.8
 Verdict = Literal["better", "worse", "unresolved"]
@@ -39,22 +40,31 @@ class Difference:
     p_adjusted: float | None  # The larger of the two, after Holm's correction where there is a family.
     detectable: float | None  # The smallest true difference that these runs would show, with 80% power.
     questions_needed: int | None  # To show a difference of the size seen.
+    lower_is_better: bool = False
+
+    @property
+    def improvement(self) -> float:
+        return -self.delta if self.lower_is_better else self.delta
 
     @property
     def verdict(self) -> Verdict:
-        agreed = self.delta * (self.gains - self.regressions) > 0
+        agreed = self.improvement * (self.gains - self.regressions) > 0
         if self.p_adjusted is None or self.p_adjusted >= ALPHA or not agreed:
             return "unresolved"
-        return "better" if self.delta > 0 else "worse"
+        return "better" if self.improvement > 0 else "worse"
 
 
-def difference(pairs: Sequence[Pair], flip: float = 0.5, bound: float = 1) -> Difference:
+def difference(
+    pairs: Sequence[Pair], flip: float = 0.5, bound: float = 1, lower_is_better: bool = False
+) -> Difference:
     """A question is a gain or a regression once it moves by `flip`. No difference can pass `bound`."""
     from scipy.special import stdtr, stdtrit
 
     moves = [pair.candidate - pair.base for pair in pairs]
     count, delta = len(moves), _zero_if_tiny(fmean(moves))
-    moved = [move for move in moves if abs(move) > max(flip - _ROUNDING, _ROUNDING)]
+    moved = [
+        -move if lower_is_better else move for move in moves if abs(move) > max(flip - _ROUNDING, _ROUNDING)
+    ]
     gains, regressions = sum(move > 0 for move in moved), sum(move < 0 for move in moved)
     exact = mcnemar(gains, regressions)
     residuals: dict[Hashable, float] = defaultdict(float)
@@ -92,6 +102,7 @@ def difference(pairs: Sequence[Pair], flip: float = 0.5, bound: float = 1) -> Di
         p_adjusted=None if clustered is None else max(exact, clustered),
         detectable=detectable,
         questions_needed=needed,
+        lower_is_better=lower_is_better,
     )
 
 
@@ -104,13 +115,17 @@ def mcnemar(gains: int, regressions: int) -> float:
     return min(1.0, 2 * float(bdtr(min(gains, regressions), gains + regressions, 0.5)))
 
 
-def as_family(members: Mapping[str, Difference]) -> dict[str, Difference]:
-    """Corrects each of the two tests by Holm's method, across the members."""
-    exact = holm([each.p_mcnemar for each in members.values()])
-    clustered = holm([1.0 if each.p_clustered is None else each.p_clustered for each in members.values()])
+def as_family(members: Mapping[K, Difference], size: int = 0) -> dict[K, Difference]:
+    """Corrects each of the two tests by Holm's method, across the members.
+
+    A `size` above their number adds tests that were not made, each with p = 1, which errs on the safe side.
+    """
+    others = [1.0] * (size - len(members))
+    exact = holm([*(each.p_mcnemar for each in members.values()), *others])
+    clustered = holm([*(1.0 if e.p_clustered is None else e.p_clustered for e in members.values()), *others])
     return {
         name: each if each.p_clustered is None else replace(each, p_adjusted=max(first, second))
-        for (name, each), first, second in zip(members.items(), exact, clustered, strict=True)
+        for (name, each), first, second in zip(members.items(), exact, clustered, strict=False)
     }
 
 

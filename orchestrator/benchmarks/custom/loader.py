@@ -32,6 +32,8 @@ class Log:
     success: bool | None
     latency: float | None  # Seconds.
     cost: float | None  # Dollars.
+    tokens: float | None
+    slice: str | None  # The kind of task.
 
 
 def logs(path: Path) -> Iterator[Log]:
@@ -43,6 +45,8 @@ def logs(path: Path) -> Iterator[Log]:
             cells.truth(row, "success"),
             cells.number(row, "latency", set()),
             cells.number(row, "cost", set()),
+            cells.number(row, "tokens", set()),
+            (identifier(row, "slice") or "").casefold() or None,
         )
     _warn(path, records)
 

@@ -48,6 +48,8 @@ class Conversation(Record):
     success: Any = None
     latency: Any = None
     cost: Any = None
+    tokens: Any = None
+    slice: Any = Field(None, validation_alias=AliasChoices("slice", "category"))
 
 
 class Message(Record):

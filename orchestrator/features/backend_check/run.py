@@ -5,6 +5,7 @@ something's absence first sees that it can be found, or it would pass on a backe
 """
 
 import asyncio
+from collections import deque
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -14,7 +15,7 @@ from typing import Literal
 from models.memory import Draft, Memory
 from models.store.content.scopes import fresh_name
 from orchestrator.operations.backend_targets import Target
-from orchestrator.operations.scratch_scopes import Scratch, with_scratch
+from orchestrator.operations.scratch_scopes import Exchange, Scratch, with_scratch
 from worker.faults import Failure, Fault
 from worker.memory.rest import NoRoute
 
@@ -34,6 +35,7 @@ class Finding:
     name: str
     state: Literal["pass", "fail", "skipped"]
     reason: str
+    exchanges: Sequence[Exchange] = ()  # The last ones before it failed.
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,6 +70,7 @@ async def _run_checks(scratch: Scratch, many: int) -> list[Finding]:
     found: list[Finding] = []
     for name, run_check in checks.items():
         scratch.show_progress(f"Checking: {name}", len(found), len(checks))
+        scratch.exchanges.clear()
         try:
             if found and found[0].state == "fail":
                 raise _Skipped("it needs a write that can be found")
@@ -75,7 +78,7 @@ async def _run_checks(scratch: Scratch, many: int) -> list[Finding]:
         except _Skipped as skipped:
             found.append(Finding(name, "skipped", str(skipped)))
         except Fault as fault:
-            found.append(Finding(name, "fail", str(fault)))
+            found.append(Finding(name, "fail", str(fault), tuple(scratch.exchanges)))
     return found
 
 
@@ -105,15 +108,18 @@ async def _dates(scratch: Scratch) -> str:
 
 
 async def _text(scratch: Scratch) -> str:
-    changed = []
+    changed, shown = [], list[Exchange]()
     for what, text in _TEXTS.items():
         scope = fresh_name()
+        scratch.exchanges.clear()
         for sent in await scratch.write(scope, _drafts([text])):
             back = [memory.text for memory in await scratch.search(scope, sent.text)]
             if sent.text not in back:
                 changed.append(f"{what}: {_difference(sent.text, back[0]) if back else 'not found'}")
+                shown = shown or list(scratch.exchanges)
                 break
     if changed:
+        scratch.exchanges = deque(shown, scratch.exchanges.maxlen)
         raise Failure("; ".join(changed))
     return f"unchanged: {', '.join(_TEXTS)}"
 
@@ -139,14 +145,16 @@ async def _newer_fact(scratch: Scratch) -> str:
         for who, names in (("dentist", ("Halvorn", "Pestrel")), ("vet", ("Okmund", "Trevisk")))
         for old, new in (names, names[::-1])
     ]
-    lost = 0
+    lost, shown = 0, list[Exchange]()
     for old, new, question in trials:
         scope = fresh_name()
+        scratch.exchanges.clear()
         await scratch.write(scope, _drafts([old, _BOATS[0], new], timedelta(days=200)))
         ranked = [m for m in await scratch.search(scope, question) if _mentions(m, old) or _mentions(m, new)]
         if not (ranked and _mentions(ranked[0], new)):
-            lost += 1
+            lost, shown = lost + 1, list(scratch.exchanges)
     if lost:
+        scratch.exchanges = deque(shown, scratch.exchanges.maxlen)
         raise Failure(f"the newer fact did not come first in {lost} of {len(trials)} trials")
     return f"the newer of two facts, worded alike, came first in all {len(trials)} trials"
 

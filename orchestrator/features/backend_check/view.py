@@ -5,7 +5,9 @@ from dataclasses import asdict
 from typing import Any
 
 from orchestrator.features.backend_check.run import Checked
+from orchestrator.operations.scratch_scopes import Exchange
 from orchestrator.rendering.document import Blocks, Heading, Pairs, Text, Tone
+from orchestrator.rendering.text import listed, shortened
 
 _TONES: dict[str, Tone] = {"pass": "good", "fail": "bad", "skipped": "warning"}
 
@@ -20,5 +22,17 @@ def as_json(results: Sequence[Checked]) -> dict[str, Any]:
 def document(result: Checked) -> Blocks:
     yield Heading(result.target.title)
     yield Pairs([((Text(f"{f.state:9}", _TONES[f.state]), f.name), f.reason) for f in result.findings])
+    for finding in (each for each in result.findings if each.exchanges):
+        yield Heading(f"Before {finding.name} failed")
+        yield Pairs([row for each in finding.exchanges for row in _rows(each)])
     yield from result.target.closing_lines()
     yield ""
+
+
+def _rows(exchange: Exchange) -> list[tuple[str, str]]:
+    def quoted(texts: Sequence[str]) -> str:
+        return listed([repr(shortened(text, 100)) for text in texts], 3) or "nothing"
+
+    returned = "an error" if exchange.returned is None else quoted(exchange.returned)
+    verb = "wrote" if exchange.kind == "write" else "searched for"
+    return [(verb, f"{quoted(exchange.sent)} in {exchange.scope}"), ("  got back", returned)]

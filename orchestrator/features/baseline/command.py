@@ -30,12 +30,12 @@ def promote(
     with connections.database().begin() as db:
         chosen = lookup.stored(db, run)
         outcomes, sweep = chosen.all_outcomes, chosen.run.sweep
-        if pending := sum(not (o.score or o.error) for o in outcomes):
+        if pending := sum(each.count_unfinished() for each in chosen.runs):
             raise BadInput(
                 f"{run} is not finished: it has {counted(pending, 'question')} to go. "
                 f"See `memsweep status {sweep}`."
             )
-        if (failed := sum(not o.score for o in outcomes)) == len(outcomes):
+        if (failed := sum(o.error is not None for o in outcomes)) == len(outcomes):
             raise BadInput(f"{run} has no scored question. See `memsweep status {sweep}`.")
         baselines.promote(db, name, [each.run for each in chosen.runs])
         promotion = baselines.named(db, name)

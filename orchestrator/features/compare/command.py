@@ -4,27 +4,41 @@ from typing import Annotated
 
 import typer
 
-from orchestrator.features.options import Force, Html, JsonFlag
+from orchestrator.features.options import Force, Full, Html, JsonFlag, LowerIsBetter, MetricName
 from orchestrator.infrastructure.connections import snapshot
 from orchestrator.rendering import terminal
 
 
 def compare(
-    base: Annotated[str, typer.Argument(help="A run, or SWEEP/ARM/TIER for all its repeats.")],
-    candidate: Annotated[str, typer.Argument(help="The same, with the change.")],
+    names: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="BASE CANDIDATE | SWEEP...",
+            help="Two runs to compare, each as SWEEP/ARM. A whole sweep, or more runs, are ranked.",
+        ),
+    ],
+    metric: MetricName = None,
+    lower_is_better: LowerIsBetter = False,
     by: Annotated[
         str, typer.Option(help="Group by category, or by a label such as difficulty.")
     ] = "category",
     force: Force = False,
+    full: Full = False,
     html: Html = None,
     json: JsonFlag = False,
 ) -> None:
-    """Say whether a change helped, question by question, and what it costs."""
-    from orchestrator.features.compare import page, view
-    from orchestrator.operations import lookup
+    """Say whether a change helped and what it costs, or rank the arms of a sweep."""
+    from orchestrator.analysis.comparison import Comparison
+    from orchestrator.features.compare import page, run, view
+    from orchestrator.sections.next_step import next_step
 
     with snapshot() as db:
-        comparison = lookup.comparison(db, base, candidate, by, force=force)
+        found = run.compare(db, names, metric, lower_is_better, by, force=force)
         if html:
-            page.save(db, comparison, html)
-    terminal.output(view.as_json(comparison) if json else view.document(comparison))
+            page.save(db, found, html)
+        following = next_step(*run.next_command(db, found), full=full)
+    if json:
+        terminal.output(view.as_json(found) if isinstance(found, Comparison) else view.ranked_as_json(found))
+    else:
+        shown = view.document(found, full) if isinstance(found, Comparison) else view.ranked(found, full)
+        terminal.output([*shown, *following], full=full)

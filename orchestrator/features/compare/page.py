@@ -9,6 +9,7 @@ from models.store.reading.details import memories
 from orchestrator.analysis.comparison import Comparison
 from orchestrator.analysis.summary import summarise
 from orchestrator.features.compare import view
+from orchestrator.features.compare.run import Ranked
 from orchestrator.features.diagnosis import run as diagnosing
 from orchestrator.features.diagnosis import view as diagnosis_view
 from orchestrator.features.diagnosis.figures import Diagnosis
@@ -18,7 +19,11 @@ from orchestrator.rendering.document import Blocks, Heading
 from orchestrator.sections import scores
 
 
-def save(db: Connection, comparison: Comparison, path: Path) -> None:
+def save(db: Connection, comparison: Comparison | Ranked, path: Path) -> None:
+    if isinstance(comparison, Ranked):
+        questions = question_list.of_sides(comparison.sides, partial(memories, db), db)
+        html.save([*view.ranked(comparison), *questions], path)
+        return
     diagnosis = (
         diagnosing.of_comparison(db, comparison) if diagnosing.has_record(comparison.candidate) else None
     )

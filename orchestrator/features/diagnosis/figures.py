@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from models.results import Outcome
-from orchestrator.features.diagnosis.causes import CAUSES, Case, Finding
+from orchestrator.features.diagnosis.causes import CANNOT_TELL, CAUSES, Case, Finding
 from orchestrator.features.diagnosis.score_thresholds import Thresholds
 
 
@@ -32,6 +32,12 @@ class Diagnosis:
     @property
     def at_risk(self) -> list[Pass]:
         return [each for each in self.passes if each.risks]
+
+    @property
+    def typical(self) -> Finding | None:
+        """The first of the commonest cause that is known."""
+        groups = sorted(self.by_cause().items(), key=lambda each: (each[0] == CANNOT_TELL, -len(each[1])))
+        return groups[0][1][0] if groups else None
 
     def by_cause(self) -> dict[str, list[Finding]]:
         found = {cause: [each for each in self.findings if each.cause == cause] for cause in CAUSES}

@@ -7,6 +7,7 @@ from dataclasses import replace
 from sqlalchemy import Connection
 
 from models.results import Outcome, RunResults
+from models.revisions import as_prefix
 from models.settings import Model, digest
 from models.store.reading import trails
 from models.store.reading.trails import Wanted
@@ -17,7 +18,7 @@ from orchestrator.features.diagnosis.figures import Diagnosis, Pass, missed, pas
 from orchestrator.features.diagnosis.risks import is_unchecked, risks
 from orchestrator.features.diagnosis.score_thresholds import thresholds_tried
 from orchestrator.operations.labelling import Task, labelled
-from orchestrator.operations.lookup import why_incomparable
+from orchestrator.operations.lookup import short_name, side_name, why_incomparable
 from orchestrator.rendering.console import say
 from orchestrator.rendering.text import counted
 
@@ -48,7 +49,7 @@ def ask_model(
         return found, 0
     sides = [subject] if isinstance(subject, Side) else [subject.base, subject.candidate]
     # Without the repeats in its name, so that a repeat added later pays for no earlier label again.
-    places = dict.fromkeys((side.run.sweep, side.run.arm, side.run.tier) for side in sides)
+    places = dict.fromkeys((as_prefix(side.run.sweep), side.run.arm, side.run.tier) for side in sides)
     sweep = f"diagnosis-{digest(list(places))[:8]}"
     say(f"Asking {model.name} about {counted(sum(map(len, asked.values())), 'question')}, as {sweep}.")
     task = Task("diagnosis", model, model_labels.PROMPT, asked)
@@ -107,6 +108,18 @@ def of_comparison(db: Connection, comparison: Comparison, thresholds: Sequence[f
         thresholds={side.name: thresholds_tried(side.all_outcomes, thresholds) for side in sides},
         notes=_notes(comparison.candidate),
     )
+
+
+def next_command(db: Connection, found: Diagnosis, subject: Side | Comparison) -> list[str]:
+    side = subject if isinstance(subject, Side) else subject.candidate
+    if not side.run.is_stored:
+        return ["import", side.name]
+    if (finding := found.typical) is None:
+        return ["report", side_name(db, side)]
+    runs = [
+        short_name(db, [case.run]) for case in (finding.base, finding.case) if case and case.run.is_stored
+    ]
+    return ["show", *runs, finding.case.outcome.question.key]
 
 
 def has_record(side: Side) -> bool:

@@ -1,6 +1,5 @@
 """A diagnosis, for people and as JSON."""
 
-import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from typing import Any
@@ -10,7 +9,7 @@ from orchestrator.features.diagnosis.figures import Diagnosis, Pass, examples
 from orchestrator.features.diagnosis.risks import RISKS
 from orchestrator.features.diagnosis.score_thresholds import Thresholds
 from orchestrator.rendering.document import Blocks, Details, Heading, Pairs, Table, Text, Title
-from orchestrator.rendering.text import ABSENT, counted, percent, shortened, whole
+from orchestrator.rendering.text import ABSENT, counted, excerpt, percent, shortened, whole
 from orchestrator.sections import caveats
 
 _MODEL_LABELLED = "model-labelled"
@@ -26,10 +25,23 @@ def document(diagnosis: Diagnosis, shown: int) -> Blocks:
     """With `shown` examples of each cause."""
     yield Title(title(diagnosis))
     yield from _body(diagnosis, shown, shown * _RISKS_PER_EXAMPLE)
-    if diagnosis.findings and (first := diagnosis.findings[0]).case.run.is_stored:
-        runs = [case.run.name for case in (first.base, first.case) if case]
-        command = shlex.join(["memsweep", "show", *runs, first.case.outcome.question.key])
-        yield "\nTo follow one question: ", Text(command, "code")
+
+
+def first_screen(diagnosis: Diagnosis) -> Blocks:
+    yield f"{title(diagnosis)}: {_headline(diagnosis)}"
+    yield from caveats.flags(list(_remarks(diagnosis)))
+    if finding := diagnosis.typical:
+        yield _causes(diagnosis)
+        yield Heading("For example", CAUSES[finding.cause])
+        question = finding.case.outcome.question
+        texts = {"asked": question.text, "answer": finding.case.answer, "why": finding.reason}
+        yield Pairs(
+            [
+                (f"  {name}", excerpt(text, 190 if name == "why" else 120))
+                for name, text in texts.items()
+                if text
+            ]
+        )
 
 
 def section(diagnosis: Diagnosis) -> Blocks:

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 from models.errors import BadInput
-from orchestrator.features.options import Force, JsonFlag, RunName, Workers
+from orchestrator.features.options import Force, Full, JsonFlag, LowerIsBetter, MetricName, RunName, Workers
 from orchestrator.files.writing import write_file
 from orchestrator.rendering import terminal
 
@@ -37,6 +37,8 @@ def gate(
         Literal["default", "improve"],
         typer.Option(help="default: not worse. improve: more gains than regressions, and few of those."),
     ] = "default",
+    metric: MetricName = None,
+    lower_is_better: LowerIsBetter = False,
     margin: Annotated[float, _limit("POINTS", "A drop that the interval must rule out.")] = 10,
     max_regressions: Annotated[float | None, _limit("PERCENT", "Of questions. 2 under improve.")] = None,
     min_pass_rate: Annotated[float | None, _limit("PERCENT", "Of the run's questions.")] = None,
@@ -51,6 +53,7 @@ def gate(
     junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Write JUnit XML here.")] = None,
     force: Force = False,
     workers: Workers = None,
+    full: Full = False,
     json: JsonFlag = False,
 ) -> None:
     """Check a run against a baseline, for CI. Exit status: 0 pass, 1 fail, 3 cannot tell."""
@@ -71,10 +74,10 @@ def gate(
         max_retrieval_ms=max_retrieval_latency,
         subset=subset,
     )
-    report = check(run, against, limits, workers, force=force)
+    report = check(run, against, limits, workers, metric, lower_is_better=lower_is_better, force=force)
     if markdown:
         write_file(markdown, view.as_markdown(report), make_folder=True)
     if junit:
         write_file(junit, view.as_junit(report), make_folder=True)
-    terminal.output(view.as_json(report) if json else view.for_terminal(report))
+    terminal.output(view.as_json(report) if json else view.for_terminal(report, full), full=full)
     raise typer.Exit(_EXIT_STATUS[report.decision.result])

@@ -8,10 +8,13 @@ from typing import Literal
 
 from models.errors import BadInput
 from models.results import Outcome
-from orchestrator.analysis.comparison import Side
+from orchestrator.analysis.comparison import Effect, Side, effects
 from orchestrator.analysis.costs import spread
+from orchestrator.analysis.metrics import PASS_RATE, Metric
 from orchestrator.analysis.price import price
-from orchestrator.analysis.statistics.paired import Difference, Pair, as_family, difference
+from orchestrator.analysis.statistics.paired import Difference, Pair, as_family
+from orchestrator.rendering.text import listed
+from orchestrator.sections.differences import amount, change
 
 Result = Literal["pass", "fail", "undecidable"]
 Rule = Literal["default", "improve"]
@@ -47,6 +50,8 @@ class Decision:
     base: str
     candidate: str
     limits: Limits
+    metric: Metric
+    effects: Mapping[str, Effect]  # By name, each metric that both have.
     checks: tuple[Check, ...]
     overall: Difference | None  # Of the questions that both scored.
     categories: Mapping[str, Difference]
@@ -68,93 +73,135 @@ class _Reading:
     pairs: Mapping[str, Pair]
     overall: Difference
     categories: Mapping[str, Difference]
-    pass_rate: float  # The run's, on all its questions.
+    pass_rate: float | None  # The run's, on all its questions.
 
 
-Outcomes = Mapping[str, Sequence[Outcome]]
+Values = Mapping[str, Sequence[float | None]]  # By question, one for each repeat.
+Assumption = Literal["left out", "worst", "best"]
 
 
-def gate(base: Side, candidate: Side, limits: Limits) -> Decision:
-    before, after = base.outcomes(), candidate.outcomes()
-    common = [key for key in before if key in after]
+def gate(base: Side, candidate: Side, limits: Limits, metric: Metric = PASS_RATE) -> Decision:
+    asked, now_asked = base.outcomes(), candidate.outcomes()
+    common = [key for key in asked if key in now_asked]
     if not common:
         raise BadInput(f"{base.name} and {candidate.name} have no question in common.")
-    held = {key: before[key] for key in common} if limits.subset else before
-    unscored = sum(not all(o.score for o in (*before[key], *after[key])) for key in common)
-    seen = _read(held, after, None)
+    before, after = base.values(metric), candidate.values(metric)
+    held = {key: before[key] for key in (common if limits.subset else asked)}
+    if metric.needs_evidence:  # A question with no evidence has no recall to lack.
+        measured = base.means(metric).keys() | candidate.means(metric).keys()
+        held = {key: each for key, each in held.items() if key in measured or asked[key][0].question.evidence}
+    unscored = sum(None in (*each, *after[key]) for key, each in held.items() if key in after)
+    passes = candidate.values(PASS_RATE)
+    lacks_scores = limits.min_pass_rate is not None and any(None in each for each in passes.values())
+
+    def read(assumed: Assumption) -> _Reading | None:
+        return _read(asked, held, after, passes, metric, assumed)
+
+    seen = read("left out")
     readings = [seen]
-    all_scored = all(o.score for repeats in (*held.values(), *after.values()) for o in repeats)
-    if len(held) > len(common) or not all_scored:
-        readings += [_read(held, after, 0), _read(held, after, 1)]
-    quality = [list(_quality(reading, limits)) for reading in readings if reading]
+    if unscored or lacks_scores or not held.keys() <= after.keys():
+        readings += [read("worst"), read("best")]
+    quality = [list(_quality(reading, limits, metric)) for reading in readings if reading]
     checks = [_agreed(each, seen is not None) for each in zip(*quality, strict=True)]
-    moves = {key: pair.candidate - pair.base for key, pair in seen.pairs.items()} if seen else {}
     if seen is None:
-        checks.insert(0, Check("scored", "undecidable", "No question was scored by both."))
+        checks.insert(0, Check("scored", "undecidable", _why_unscored(base, candidate, metric)))
+    sign = -1 if metric.lower_is_better else 1
+    moves = {key: sign * (pair.candidate - pair.base) for key, pair in seen.pairs.items()} if seen else {}
+    least = max(metric.flip - _ROUNDING, _ROUNDING)
     return Decision(
         base=base.name,
         candidate=candidate.name,
         limits=limits,
+        metric=metric,
+        effects=effects(base, candidate, metric),
         checks=(*checks, *_cost(base, candidate, common, limits), *_latency(candidate, limits)),
         overall=seen.overall if seen else None,
         categories=seen.categories if seen else {},
-        regressed=tuple(after[key][0] for key, move in moves.items() if move <= -0.5 + _ROUNDING),
+        regressed=tuple(now_asked[key][0] for key, move in moves.items() if move <= -least),
         unscored=unscored,
-        missing=len(before) - len(common),
-        new=len(after) - len(common),
+        missing=len(asked) - len(common),
+        new=len(now_asked) - len(common),
     )
 
 
-def _read(before: Outcomes, after: Outcomes, fill: int | None) -> _Reading | None:
-    """A missing score is left out, or is `fill` for the run and the opposite for the baseline."""
+def _why_unscored(base: Side, candidate: Side, metric: Metric) -> str:
+    if metric.needs_evidence:
+        return (
+            f"No question has a {metric.title} in both. It needs evidence, and hits whose sources are known."
+        )
+    only_searched = any(side.run.settings.retrieval_only for side in (base, candidate))
+    return "No question was scored by both." + " For searches alone, pass --metric recall." * only_searched
+
+
+def _read(
+    asked: Mapping[str, Sequence[Outcome]],
+    before: Values,
+    after: Values,
+    passes: Values,
+    metric: Metric,
+    assumed: Assumption,
+) -> _Reading | None:
+    """A missing value is left out, or is as assumed for the run, and the opposite for the baseline."""
+    known = [value for each in (*before.values(), *after.values()) for value in each if value is not None]
+    ends = (0, 1) if metric.is_share or not known else (min(known), max(known))
+    worst, best = reversed(ends) if metric.lower_is_better else ends
+    fills = {"left out": (None, None, None), "worst": (best, worst, 0), "best": (worst, best, 1)}
+    for_base, for_run, for_passes = fills[assumed]
     pairs, members = {}, defaultdict(list)
-    for key, outcomes in before.items():
-        old, new = _rate(outcomes, None if fill is None else 1 - fill), _rate(after.get(key, ()), fill)
+    for key, values in before.items():
+        old, new = _mean(values, for_base), _mean(after.get(key, ()), for_run)
         if old is not None and new is not None:
-            pairs[key] = Pair(outcomes[0].conversation, old, new)
-            members[outcomes[0].question.category].append(pairs[key])
+            pairs[key] = Pair(asked[key][0].conversation, old, new)
+            members[asked[key][0].question.category].append(pairs[key])
     if not pairs:
         return None
-    categories = as_family({name: difference(members[name]) for name in sorted(members)})
-    rate = fmean(found for each in after.values() if (found := _rate(each, fill)) is not None)
-    return _Reading(pairs, difference(list(pairs.values())), categories, rate)
+    categories = as_family({name: metric.difference(members[name]) for name in sorted(members)})
+    rate = _mean([_mean(each, for_passes) for each in passes.values()], None)
+    return _Reading(pairs, metric.difference(list(pairs.values())), categories, rate)
 
 
-def _rate(repeats: Sequence[Outcome], fill: int | None) -> float | None:
-    known = [value for o in repeats if (value := o.score.passed if o.score else fill) is not None]
-    return sum(known) / len(known) if known else fill
+def _mean(values: Sequence[float | None], fill: float | None) -> float | None:
+    known = [each for value in values if (each := fill if value is None else value) is not None]
+    return fmean(known) if known else fill
 
 
-def _quality(reading: _Reading, limits: Limits) -> Iterator[Check]:
+def _quality(reading: _Reading, limits: Limits, metric: Metric) -> Iterator[Check]:
     found, most = reading.overall, limits.max_regressions
     if limits.rule == "improve":
         most = IMPROVE_REGRESSIONS if most is None else most
         said = f"Gains: {found.gains}, regressions: {found.regressions}. There must be more gains."
         yield _check("gains", found.gains > found.regressions, said)
     else:
-        said = f"The pass rate moved by {found.delta * 100:+.1f} points: {found.verdict}."
+        said = f"The {metric.title} moved by {amount(found.delta, metric)}: {found.verdict}."
         yield _check("overall", found.verdict != "worse", said)
-        worse = [f"{n} ({d.delta * 100:+.1f})" for n, d in reading.categories.items() if d.verdict == "worse"]
+        worse = [
+            f"{n} ({change(d.delta, metric)})" for n, d in reading.categories.items() if d.verdict == "worse"
+        ]
         said = (
-            f"Significantly worse in {', '.join(worse)}." if worse else "No category is significantly worse."
+            f"Significantly worse in {listed(worse, 3)}." if worse else "No category is significantly worse."
         )
         yield _check("categories", not worse, said)
     if most is not None:
         share = found.regressions / found.pairs
         said = f"Regressions on {share:.1%} of the questions; the limit is {most * 100:g}%."
         yield _check("regressions", share <= most + _ROUNDING, said)
-    if (least := limits.min_pass_rate) is not None:
+    if (least := limits.min_pass_rate) is not None and reading.pass_rate is None:
+        yield Check("pass rate", "undecidable", "No question is scored.")
+    elif least is not None and reading.pass_rate is not None:
         said = f"The pass rate is {reading.pass_rate:.1%}; it must reach {least * 100:g}%."
         yield _check("pass rate", reading.pass_rate >= least - _ROUNDING, said)
-    yield _margin(found, limits.margin)
+    yield _margin(found, limits.margin, metric)
 
 
-def _margin(found: Difference, margin: float) -> Check:
+def _margin(found: Difference, margin: float, metric: Metric) -> Check:
+    """For a column that is no share, the margin is a share of the baseline's mean."""
     if found.delta_ci is None:
         return Check("margin", "undecidable", "With one conversation there is no interval. Use two or more.")
-    low = found.delta_ci[0]
-    said = f"The interval reaches down to {low * 100:+.1f} points; the margin is {margin * 100:g}."
-    if low >= -margin - _ROUNDING:
+    end, way = (found.delta_ci[1], "up") if metric.lower_is_better else (found.delta_ci[0], "down")
+    allowed = margin if metric.is_share else margin * abs(found.base)
+    stated = f"{margin * 100:g}" if metric.is_share else f"{allowed:.4g} ({margin * 100:g}% of the baseline)"
+    said = f"The interval reaches {way} to {amount(end, metric)}; the margin is {stated}."
+    if (end if metric.lower_is_better else -end) <= allowed + _ROUNDING:
         return Check("margin", "pass", said)
     return Check("margin", "undecidable", f"{said} Ruling out such a drop takes more questions.")
 

@@ -9,16 +9,19 @@ from typing import Any
 from sqlalchemy import Connection
 
 from models.results import Run
+from models.revisions import as_prefix
 from models.settings import digest, essentials
 from models.store.archive import baselines, imports
 from models.store.queue import sweeps
 from models.store.reading import results
 from orchestrator.analysis import validity
 from orchestrator.analysis.comparison import Side, other_data, other_judge, unlike_settings
+from orchestrator.analysis.metrics import PASS_RATE
 from orchestrator.features.gate.figures import Decision, Limits, gate
 from orchestrator.features.rescore.run import rescore
 from orchestrator.infrastructure import connections
 from orchestrator.operations import lookup
+from orchestrator.operations.metric_names import metric_named
 from orchestrator.operations.waiting import queue_and_wait
 from orchestrator.rendering.console import say
 from orchestrator.result_files import reader
@@ -30,22 +33,55 @@ class GateReport:
     settings: Mapping[str, tuple[Any, Any]]  # Each that differs or is unknown.
     flags: tuple[str, ...]
     validity: tuple[str, ...] = ()
+    next_command: tuple[str, ...] = ()
 
 
-def check(run: str, against: str, limits: Limits, workers: int | None, *, force: bool) -> GateReport:
+def check(
+    run: str,
+    against: str,
+    limits: Limits,
+    workers: int | None,
+    metric: str | None = None,
+    *,
+    lower_is_better: bool = False,
+    force: bool,
+) -> GateReport:
     with connections.snapshot() as db:
         candidate = lookup.side(db, run)
         base = lookup.side(db, baselines.PREFIX + against if baselines.find(db, against) else against)
+    deciding = metric_named(metric, [base, candidate], lower_is_better=lower_is_better) or PASS_RATE
     warnings, flags = tuple(validity.warnings([base, candidate])), []
     if needs_rescoring(base, candidate):
         base = _rescored(base, candidate, workers)
         flags.append(f"The baseline was rescored with the run's judge, as {base.run.sweep}.")
     # A side with no score has no judge to tell apart, and the gate will not pass it.
-    if all(any(o.score for o in side.all_outcomes) for side in (base, candidate)):
+    if base.means(deciding) and candidate.means(deciding):
         flags += lookup.require_comparable(base, candidate, force=force)
     if base.runs == candidate.runs:
         flags.append("The run is its own baseline, so nothing can differ.")
-    return GateReport(gate(base, candidate, limits), unlike_settings(base, candidate), tuple(flags), warnings)
+    decision = gate(base, candidate, limits, deciding)
+    following = _next_command(decision, base, candidate)
+    return GateReport(decision, unlike_settings(base, candidate), tuple(flags), warnings, following)
+
+
+def _next_command(decision: Decision, base: Side, candidate: Side) -> tuple[str, ...]:
+    metric, is_stored = decision.metric, candidate.run.is_stored
+    if decision.result == "pass" and is_stored and base.name.startswith(baselines.PREFIX):
+        name = base.name.removeprefix(baselines.PREFIX)
+        return "baseline", "promote", candidate.name, *(("--as", name) * (name != baselines.DEFAULT))
+    if decision.result == "undecidable" and candidate.run.kind == "measured" and is_stored:
+        if any(outcome.error for outcome in candidate.all_outcomes):
+            return "rerun", candidate.run.sweep
+        if any(each.count_unfinished() for each in candidate.runs):
+            return "status", candidate.run.sweep
+    if not decision.effects:
+        return "report" if is_stored else "import", candidate.name
+    if decision.result == "fail" and decision.regressed and metric is PASS_RATE and candidate.runs[0].ingests:
+        return "diagnose", base.name, candidate.name
+    flags = ("--metric", metric.name) * (metric is not PASS_RATE) + (
+        "--lower-is-better",
+    ) * metric.lower_is_better
+    return "compare", base.name, candidate.name, *flags
 
 
 def needs_rescoring(base: Side, candidate: Side) -> bool:
@@ -64,7 +100,7 @@ def _rescored(base: Side, candidate: Side, workers: int | None) -> Side:
         runs = [each.run for each in base.runs] if base.run.is_stored else _imported(db, Path(base.name))
         # The settings alone would name a rescoring by an earlier build, or on other hardware.
         prints = sorted({found.hash for each in candidate.runs for found in each.fingerprints})
-        name = f"{runs[0].sweep}-rescored-{digest(essentials(judge), prints)[:6]}"
+        name = f"{as_prefix(runs[0].sweep)}-rescored-{digest(essentials(judge), prints)[:6]}"
         say(f"{base.name} has another judge's fingerprint. Scoring its answers again as {name}.")
         return [rescore(db, run, judge, like=None, name=name, shared=workers == 0) for run in runs]
 

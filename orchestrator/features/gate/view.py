@@ -12,13 +12,14 @@ from orchestrator.rendering import markdown
 from orchestrator.rendering.document import Block, Blocks, Details, Line, Table, Text, Title, Tone
 from orchestrator.rendering.text import counted, excerpt, visible
 from orchestrator.sections import caveats, differences
+from orchestrator.sections.next_step import next_step
 
 _HEADLINES = {"pass": "Gate passed", "fail": "Gate failed", "undecidable": "Gate cannot tell"}
 _TONES: dict[str, Tone] = {"pass": "good", "fail": "bad", "undecidable": "warning"}
 _LISTED, _LONGEST = 20, 200  # A comment on a pull request has a size limit.
 
 
-def document(report: GateReport) -> Blocks:
+def document(report: GateReport, full: bool = True) -> Blocks:
     decision = report.decision
     yield from caveats.validity(report.validity)
     yield Title(_headline(decision), _TONES[decision.result])
@@ -27,16 +28,23 @@ def document(report: GateReport) -> Blocks:
         [check.name, Text(check.result, _TONES[check.result]), check.detail] for check in decision.checks
     ]
     yield Table(["check", "result", "detail"], checks)
-    if decision.overall:
-        categories = decision.categories.items() if len(decision.categories) > 1 else ()
-        yield differences.table("category", [("overall", decision.overall), *categories])
+    if decision.effects:
+        yield differences.table_of_metrics(decision.effects.values())
+    if not full:
+        yield f"Changed: {differences.changed_settings(report.settings)}."
+        return
+    if len(decision.categories) > 1:
+        yield differences.table("category", list(decision.categories.items()), decision.metric)
     yield from differences.settings(["base", "candidate"], report.settings)
 
 
-def for_terminal(report: GateReport) -> Blocks:
-    """The verdict ends it too, since the end of a build's log is what is read."""
-    yield from document(report)
-    yield Text(_headline(report.decision), _TONES[report.decision.result])
+def for_terminal(report: GateReport, full: bool) -> Blocks:
+    """The result stands near the end too, since the end of a build's log is what is read."""
+    yield from document(report, full)
+    result = report.decision.result
+    yield from next_step(
+        *report.next_command, full=full, after=Text(f"{_HEADLINES[result]}. ", _TONES[result])
+    )
 
 
 def as_markdown(report: GateReport) -> str:
@@ -65,16 +73,18 @@ def as_json(report: GateReport) -> dict[str, Any]:
         "result": decision.result,
         "run": decision.candidate,
         "against": decision.base,
+        "metric": decision.metric.name,
         "limits": asdict(decision.limits),
         "checks": [asdict(check) for check in decision.checks],
         **(differences.as_json(decision.overall) if decision.overall else nothing),
+        **differences.metrics_as_json({name: each.overall for name, each in decision.effects.items()}),
         "categories": {name: differences.as_json(found) for name, found in decision.categories.items()},
         "regressed": [outcome.question.key for outcome in decision.regressed],
         "unscored": decision.unscored,
         "missing": decision.missing,
         "new": decision.new,
         "settings": {name: {"base": a, "candidate": b} for name, (a, b) in report.settings.items()},
-        "flags": [*_warnings(report), *report.flags],
+        "flags": [*_warnings(report), *_other_metrics(decision), *report.flags],
     }
 
 
@@ -113,8 +123,18 @@ def _warnings(report: GateReport) -> list[str]:
     return [f"Validity: {warning}" for warning in report.validity]
 
 
+def _other_metrics(decision: Decision) -> Iterator[str]:
+    verdict = decision.overall.verdict if decision.overall else "unresolved"
+    for each in differences.dissenting(decision.effects.values(), decision.metric, verdict):
+        if each.overall.verdict == "worse":
+            metric = each.metric
+            drop = differences.amount(each.overall.delta, metric)
+            yield f"The {metric.title} is worse ({drop}). It decides only with --metric {metric.name}."
+
+
 def _notes(report: GateReport) -> Iterator[str]:
     decision = report.decision
+    yield from _other_metrics(decision)
     tried = "tried as failed and as passed"
     if decision.unscored:
         yield f"{counted(decision.unscored, 'question')} without a score on one side: {tried}."

@@ -1,22 +1,27 @@
 """Estimating a sweep from its file, with what can be known of its providers without a paid call."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext, suppress
+from dataclasses import dataclass, replace
 from typing import TypeVar
+
+from sqlalchemy import Connection
 
 from models.errors import BadInput
 from models.settings import STAGES, Model, RunSettings
-from models.store.queue import limits
-from models.sweep_file import Section
+from models.store.queue import limits, status
+from models.sweep_file import Section, SweepFile
 from orchestrator.benchmarks import catalog
 from orchestrator.features.judge_check.run import seconds_per_verdict
 from orchestrator.infrastructure import connections
-from orchestrator.planning import freeze, stored_method, sweep_reader
+from orchestrator.planning import freeze
+from orchestrator.planning.earlier import frozen_arms
 from orchestrator.planning.estimate import Plan, estimate
+from orchestrator.planning.request import Request
+from orchestrator.planning.stored_work import StoredWork
 from orchestrator.rendering.console import say
+from orchestrator.rendering.text import counted
 from worker.faults import Fault
 from worker.llm import cost
 from worker.llm.endpoints import Endpoints
@@ -30,22 +35,53 @@ class PlannedSweep:
     name: str
     arms: dict[str, RunSettings]
     plan: Plan
+    is_revision: bool
+    has_stored: bool
 
 
-def plan_sweep(file: Path, overrides: Sequence[str]) -> PlannedSweep:
-    sweep = stored_method.kept_if_known(sweep_reader.read(file, overrides))
-    arms = _as_known(freeze.arms(sweep))
+def plan_sweep(request: Request) -> PlannedSweep:
+    file = request.read()
+    with _database() as db:
+        if db is None:
+            return _planned(file, request, freeze.arms(file, retrieval_only=request.retrieval_only), None)
+        arms = frozen_arms(db, file, request)
+        stored = StoredWork(db, file, arms, revise=request.revise)
+        planned = None if stored.is_altered else _planned(file, request, arms, stored)
+        if planned and not stored.is_altered:
+            if stored.sweep and (failed := status.shard_ids(db, stored.sweep.id, ["failed"])):
+                advice = f"`memsweep rerun {planned.name}` queues those again"
+                planned.plan.warnings.append(
+                    f"This leaves out {counted(len(failed), 'failed shard')}: {advice}."
+                )
+            return planned
+    planned = plan_sweep(replace(request, revise=True))
+    refusal = "`run` would refuse this file, since it alters stored results"
+    planned.plan.warnings.insert(0, f"{refusal}. This is the price of `run --revise`.")
+    return planned
+
+
+def _database() -> AbstractContextManager[Connection | None]:
+    with suppress(BadInput):  # A plan needs no database.
+        if connections.has_database():
+            return connections.snapshot()
+    return nullcontext()
+
+
+def _planned(
+    sweep: SweepFile, request: Request, frozen: Mapping[str, RunSettings], stored: StoredWork | None
+) -> PlannedSweep:
+    arms, resumed = _as_known(frozen), stored.sweep if stored else None
     judging, speed = next(iter(arms.values())).judge, None
-    if (judge := judging.judge).is_local:
+    if (judge := judging.judge).is_local and not request.retrieval_only:
         freeze.fetch_local([judge])
         say(f"Measuring the speed of {judge.name} on this machine.")
         speed = asyncio.run(seconds_per_verdict(judging))
-    plan = estimate(arms, catalog.load(sweep.benchmark), sweep.repeats, speed)
+    plan = estimate(arms, catalog.load(sweep.benchmark), sweep.repeats, speed, stored)
     plan.warnings.extend(freeze.retirements(arms))
-    budget = sweep.budget_usd
-    if budget is not None and (plan.total.cost_usd or 0) > budget:
+    budget, cost_left = sweep.budget_usd, plan.total.cost_usd
+    if budget is not None and cost_left and cost_left + (resumed.charged_usd if resumed else 0) > budget:
         plan.warnings.append(f"This costs more than budget_usd = {budget:g}, so the sweep will pause.")
-    return PlannedSweep(sweep.name, arms, plan)
+    return PlannedSweep(resumed.name if resumed else sweep.name, arms, plan, request.revise, bool(stored))
 
 
 def _as_known(arms: Mapping[str, RunSettings]) -> dict[str, RunSettings]:
@@ -82,11 +118,8 @@ async def _priced(models: list[Model]) -> list[Model]:
 
 def _with_limits(model: Model) -> Model:
     """The lower of the file's limit and the one that the provider last stated, as in the limiter."""
-    stated = None
-    with suppress(BadInput):  # A plan needs no database.
-        if connections.has_database():
-            with connections.snapshot() as db:
-                stated = limits.find(db, model)
+    with _database() as db:
+        stated = limits.find(db, model) if db else None
     if stated is None:
         return model
     lowest = {

@@ -15,13 +15,18 @@ from worker.scoring import threshold
 
 
 def as_json(sweep: PlannedSweep) -> dict[str, Any]:
-    return asdict(sweep.plan.total) | asdict(sweep.plan) | {"assumptions": list(_assumptions(sweep))}
+    more = {"revise": sweep.is_revision, "assumptions": list(_assumptions(sweep))}
+    return asdict(sweep.plan.total) | asdict(sweep.plan) | more
 
 
 def document(sweep: PlannedSweep) -> Blocks:
     plan, arms = sweep.plan, sweep.arms
     size = f"{counted(plan.conversations, 'conversation')}, {counted(plan.questions, 'question')}"
-    yield Heading(sweep.name, size)
+    yield Heading(sweep.name, size + (", as a new revision" if sweep.is_revision else ""))
+    if sweep.has_stored:
+        stages = ", ".join(f"{s.stored_calls:,} {name}" for name, s in plan.stages.items() if s.stored_calls)
+        free = f"{counted(plan.total.stored_calls, 'model call')} ({stages})" if stages else "no model call"
+        yield f"Stored already: {free}. This is left:"
     headers = ["stage", "model calls", "backend calls", "tokens in", "tokens out", "cost", "time"]
     yield Table(headers, [_row(name, stage) for name, stage in (plan.stages | {"total": plan.total}).items()])
     yield Heading("Context", "estimated tokens per question, including the memories' dates")
@@ -66,7 +71,11 @@ def _assumptions(sweep: PlannedSweep) -> Iterator[str]:
     if plan.total.backend_calls:
         yield "What a backend spends on its own models is not included."
     yield "Each search returns top_k memories of average size, if that many are stored."
-    yield "The whole sweep is still to run. This estimate ignores stored results."
+    if sweep.has_stored and (plan.stages["answer"].calls or plan.stages["judge"].calls):
+        yield (
+            "A question whose memories may differ is priced in full. If its prompt or its answer turns out "
+            "the same as before, the stored reply is used, and the cost is lower."
+        )
 
 
 def _limits(model: Model) -> str:

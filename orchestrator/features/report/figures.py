@@ -5,6 +5,7 @@ from dataclasses import asdict
 from typing import Any
 
 from models.results import RunResults
+from models.revisions import number_of
 from models.settings import essentials
 from orchestrator.analysis import replies, validity
 from orchestrator.analysis.comparison import Side, own_flags, sides_of
@@ -26,6 +27,8 @@ def of_run(results: RunResults) -> dict[str, Any]:
         "flags": own_flags(Side(run.name, (results,))),
         "control": run.settings.answer.control,
         "sweep": run.sweep,
+        "revision": number_of(run.sweep),
+        "retrieval_only": run.settings.retrieval_only,
         "arm": run.arm,
         "tier": run.tier,
         "repeat": run.repeat,

@@ -1,12 +1,37 @@
-"""The results with which a `run` ends."""
+"""Reading a sweep's results, and choosing the command that is most likely to follow its report."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from sqlalchemy import Connection
 
 from models.results import RunResults
-from models.store.queue.sweeps import Sweep, runs_of
-from orchestrator.infrastructure.connections import snapshot
+from models.revisions import sweep_of
+from models.store.queue import sweeps
+from models.store.reading.results import read
+from orchestrator.analysis.comparison import sides_of
+from orchestrator.analysis.ranking import by_tier
+from orchestrator.operations import lookup
+from orchestrator.planning.request import Request
 
 
-def read_sweep(sweep: Sweep) -> list[RunResults]:
-    from models.store.reading.results import read  # Not before the workers have started.
+def read_sweep(db: Connection, sweep: sweeps.Sweep) -> list[RunResults]:
+    return [read(db, run) for run in sweeps.runs_of(db, sweep)]
 
-    with snapshot() as db:
-        return [read(db, run) for run in runs_of(db, sweep)]
+
+def next_command(db: Connection, results: Sequence[RunResults]) -> list[str]:
+    first = results[0].run
+    sweep, sides = sweeps.named(db, first.sweep), sides_of(results)
+    if first.kind == "measured" and any(each.count_unfinished() for each in results):
+        return ["status", sweep.name]
+    if first.kind == "measured" and any(outcome.error for each in results for outcome in each.outcomes):
+        return ["rerun", sweep.name]
+    tier = max(by_tier([side for side in sides if not side.control] or sides[:1]), key=len)
+    names = [lookup.side_name(db, side) for side in tier]
+    if len(names) > 1:
+        return ["compare", *(names if len(names) == 2 else [sweep.name])]
+    if not tier[0].run.settings.retrieval_only:
+        return ["diagnose", *names]
+    if sweep.source and sweep == sweeps.named(db, sweep_of(sweep.name)):
+        return replace(Request.of(sweep.source), retrieval_only=False).words()
+    return ["history", sweep_of(sweep.name)]

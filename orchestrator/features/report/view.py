@@ -2,19 +2,110 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from statistics import fmean
 
 from models.results import RunResults, Usage
 from models.settings import RunSettings, essentials
-from orchestrator.analysis import validity
-from orchestrator.analysis.comparison import Side, own_flags, sides_of
+from orchestrator.analysis import ranking, validity
+from orchestrator.analysis.comparison import (
+    Side,
+    default_metric,
+    other_data,
+    other_judge,
+    own_flags,
+    sides_of,
+)
 from orchestrator.analysis.costs import Spread, StageCost, costs, injection
 from orchestrator.analysis.ingest import ingest_figures
+from orchestrator.analysis.metrics import RECALL
+from orchestrator.analysis.price import price
 from orchestrator.analysis.retrieval import retrieval_metrics
 from orchestrator.analysis.summary import Summary, by_category, summarise
 from orchestrator.benchmarks import published_view
-from orchestrator.rendering.document import Blocks, Heading, Line, Pairs, Table, Text, Title
-from orchestrator.rendering.text import ABSENT, UNKNOWN, counted, dollars, duration, fraction, percent, whole
-from orchestrator.sections import caveats, census, scores
+from orchestrator.rendering.document import Blocks, Conclusion, Heading, Line, Pairs, Table, Text, Title
+from orchestrator.rendering.text import (
+    ABSENT,
+    UNKNOWN,
+    counted,
+    dollars,
+    duration,
+    fraction,
+    interval,
+    percent,
+    whole,
+)
+from orchestrator.sections import caveats, census, rankings, scores
+
+
+def document(results: Sequence[RunResults], full: bool) -> Blocks:
+    if not full:
+        return _first_screen(results)
+    return one_run(results[0]) if len(results) == 1 else side_by_side(results)
+
+
+def _first_screen(results: Sequence[RunResults]) -> Blocks:
+    runs, sides = _by_short_name(results), sides_of(results)
+    yield from caveats.validity(validity.warnings(sides))
+    yield from conclusions(sides)
+    has_scores = not all(each.run.settings.retrieval_only for each in results)
+    headers = ["run", "scored", "failed", "pass", "95% CI", "mean", "recall", "tokens", "cost"]
+    rows = [[name, *_figures(each)] for name, each in runs.items()]
+    if not has_scores:
+        headers, rows = [*headers[:1], "searched", headers[2], *headers[6:]], [[*r[:3], *r[6:]] for r in rows]
+    yield Table(headers, rows, optional=("mean", "95% CI", "tokens") if has_scores else ())
+    yield Text("Tokens are injected per question. The cost is of ingest and answers alone.", "soft")
+    if not all(costs(each).includes_backend for each in results):
+        yield Text("+ ? Model costs inside an outside backend are unknown.", "warning")
+    if len(results) == 1 and has_scores and len(categories := by_category(results[0].outcomes)) > 1:
+        yield from scores.rates("category", list(categories.items()))
+    if has_scores:
+        yield from published_view.section({name: [each] for name, each in runs.items()})
+    yield from caveats.flags([flag for side in sides for flag in own_flags(side)])
+    yield from caveats.of_runs(runs, full=False)
+    yield from scores.failures(results, most=3)
+
+
+def _figures(results: RunResults) -> list[Line]:
+    found, settings = summarise(results.outcomes), results.run.settings
+    paid = price([results], {outcome.question.key for outcome in results.outcomes})
+    done = sum(bool(o.retrieval) for o in results.outcomes) if settings.retrieval_only else found.scored
+    recalls = [value for value in RECALL.values(results) if value is not None]
+    return [
+        whole(done),
+        Text(whole(found.failed), "bad" if found.failed else ""),
+        Text(percent(found.pass_rate), "strong"),
+        interval(found.pass_rate_ci),
+        fraction(found.mean_score),
+        fraction(fmean(recalls) if recalls else None),
+        whole(paid.injected_tokens),
+        dollars(paid.total_usd) + ("" if paid.includes_backend else " + ?"),
+    ]
+
+
+def conclusions(sides: Sequence[Side]) -> Blocks:
+    """For each tier, its best arm."""
+    for tier in ranking.by_tier(sides):
+        arms = [side for side in tier if not side.control] or tier
+        found = ranking.rank(tier, default_metric(arms))
+        if len(found.places) < 2:
+            yield Conclusion(None, "; ".join(map(_rate, arms[:3])) + ".")
+        elif any(other_judge(arms[0], side) or other_data(arms[0], side) for side in arms[1:]):
+            yield Conclusion(None, "These arms are not ranked, since their judges or data differ.")
+        else:
+            yield rankings.conclusion(found, ranking.dissenting(tier, found))
+            yield from rankings.unranked(found)
+
+
+def _rate(side: Side) -> str:
+    found = summarise(side.all_outcomes)
+    if side.run.settings.retrieval_only:
+        if not (recalls := side.means(RECALL)):
+            return f"{side.name} has no recall, which needs evidence, and hits whose sources are known"
+        return f"{side.name} has a recall of {fraction(fmean(recalls.values()))}, and no answers yet"
+    if not found.scored:
+        return f"{side.name} has no scored question"
+    spread = f" (95% interval {interval(found.pass_rate_ci)})" if found.pass_rate_ci else ""
+    return f"{side.name} passes {percent(found.pass_rate)} of its scored questions{spread}"
 
 
 def one_run(results: RunResults, overview: Blocks = ()) -> Blocks:
@@ -39,7 +130,7 @@ def side_by_side(results: Sequence[RunResults], overview: Blocks = ()) -> Blocks
     yield from _opening(", ".join(dict.fromkeys(each.run.sweep for each in results)), sides, runs, overview)
     yield Heading("Scores")
     yield from scores.rates("run", [(name, summarise(each.outcomes)) for name, each in runs.items()])
-    yield from _standings(sides)
+    yield from scores.standings(sides)
     yield from scores.noise_between_repeats(sides)
     yield from _retrieval_and_cost(runs)
     yield from caveats.flags([flag for side in sides for flag in own_flags(side)])
@@ -66,6 +157,7 @@ def settings(frozen: RunSettings, note: str = "") -> Blocks:
 def _opening(title: str, sides: Sequence[Side], runs: Mapping[str, RunResults], overview: Blocks) -> Blocks:
     yield from caveats.validity(validity.warnings(sides))
     yield Title(title)
+    yield from conclusions(sides)
     yield from caveats.of_runs(runs)
     yield from overview
     yield from published_view.section({name: [each] for name, each in runs.items()})
@@ -83,21 +175,6 @@ def _rate_with_counts(summary: Summary | None) -> Line:
         return ABSENT
     counts = f" {summary.planned}/{summary.scored}/{summary.failed}"
     return Text(percent(summary.pass_rate), "strong"), Text(counts, "bad" if summary.failed else "soft")
-
-
-def _standings(sides: Sequence[Side]) -> Blocks:
-    rows = [
-        [
-            each.arm,
-            whole(each.questions),
-            *map(percent, (each.floor, each.pass_rate, each.ceiling)),
-            ABSENT if each.position is None else f"{each.position:.0%}",
-        ]
-        for each in validity.standings(sides)
-    ]
-    if rows:
-        yield Heading("Between floor and ceiling", "on the questions that all three scored")
-        yield Table(["arm", "questions", "floor", "pass", "ceiling", "of the way"], rows)
 
 
 def _retrieval_and_cost(runs: Mapping[str, RunResults]) -> Blocks:

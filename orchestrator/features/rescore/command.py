@@ -5,8 +5,16 @@ from typing import Annotated
 import typer
 
 from models.errors import BadInput
-from orchestrator.features.options import JsonFlag, JudgeFile, KeysOnWorkers, Model, Overrides, Workers
-from orchestrator.features.report.command import print_finished
+from orchestrator.features.options import (
+    Budget,
+    Full,
+    JsonFlag,
+    JudgeFile,
+    KeysOnWorkers,
+    Model,
+    Overrides,
+    Workers,
+)
 
 
 def rescore(
@@ -19,11 +27,14 @@ def rescore(
         str | None, typer.Option(metavar="RUN", help="Only the questions that this run has.")
     ] = None,
     name: Annotated[str | None, typer.Option(help="The new sweep's name.")] = None,
+    budget: Budget = None,
     workers: Workers = None,
     keys_on_workers: KeysOnWorkers = False,
+    full: Full = False,
     json: JsonFlag = False,
 ) -> None:
     """Score a run's stored answers with another judge, as a new run. Nothing is ingested or answered."""
+    from orchestrator.features.finished import print_finished
     from orchestrator.features.rescore.run import rescore_and_wait
     from orchestrator.operations import lookup
 
@@ -32,6 +43,6 @@ def rescore(
             "Name the judge: with --model MODEL or --with FILE, or else with --judge-of RUN alone."
         )
     judge = lookup.judge_section(model, file, overrides) or str(judge_of)
-    results, code = rescore_and_wait(run, judge, like, name, workers, keys_on_workers=keys_on_workers)
-    print_finished(results[0].run.sweep, results, json)
+    sweep, code = rescore_and_wait(run, judge, like, name, workers, budget, keys_on_workers=keys_on_workers)
+    print_finished(sweep, is_done=not code, full=full, json=json)
     raise typer.Exit(code)

@@ -7,6 +7,7 @@ from sqlalchemy import Connection
 from models.benchmark import Question
 from models.errors import BadInput
 from models.results import Run, RunResults
+from models.revisions import as_prefix
 from models.settings import JudgeSettings, differences, digest, essentials
 from models.store.content import conversations, outputs
 from models.store.queue import locks, plans, shards, status, sweeps
@@ -14,10 +15,13 @@ from models.store.queue.plans import Part, Subject
 from models.store.reading import results
 from models.sweep_file import JudgeFile, JudgeSection
 from orchestrator.infrastructure import connections
+from orchestrator.operations.status import EXIT_STATUS
 from orchestrator.operations.waiting import queue_and_wait
 from orchestrator.planning import freeze, stored_method, sweep_reader
+from orchestrator.planning.estimate import judging
 from orchestrator.planning.steps import judging_step
 from orchestrator.rendering.console import say
+from orchestrator.rendering.text import counted, dollars
 
 
 def rescore_and_wait(
@@ -26,10 +30,11 @@ def rescore_and_wait(
     like: str | None,
     name: str | None,
     workers: int | None,
+    budget_usd: float | None,
     *,
     keys_on_workers: bool,
-) -> tuple[list[RunResults], int]:
-    """`judge` may be the name of the run to take it from. Returns the new sweep's runs and an exit status."""
+) -> tuple[sweeps.Sweep, int]:
+    """`judge` may be the name of the run to take it from. Returns the new sweep and an exit status."""
     checked_name = sweep_reader.name(name) if name else None
     with connections.snapshot() as db:
         source, template = sweeps.run_named(db, run), sweeps.run_named(db, like) if like else None
@@ -39,23 +44,48 @@ def rescore_and_wait(
             chosen = freeze.judge(_as_begun(db, source, judge, template, checked_name))
 
     def queue(db: Connection) -> list[Run]:
-        new = rescore(db, source, chosen, like=template, name=checked_name, shared=workers == 0)
+        new = rescore(
+            db, source, chosen, like=template, name=checked_name, shared=workers == 0, budget_usd=budget_usd
+        )
         say(f"Scoring the answers of {source.name} as {new.name}.")
+        say(_price(results.read(db, new)))
         return [new]
 
     (new,), code = queue_and_wait(queue, chosen.judge, workers, keys_on_workers=keys_on_workers)
+    if code == EXIT_STATUS["paused"] and budget_usd:
+        say("If the budget ran out, the same command with a higher --budget goes on from here.")
     with connections.snapshot() as db:
-        return [results.read(db, each) for each in sweeps.runs_of(db, sweeps.named(db, new.sweep))], code
+        return sweeps.named(db, new.sweep), code
+
+
+def _price(queued: RunResults) -> str:
+    left = judging(queued)
+    if not left.calls:
+        return "That takes no model call."
+    cost = "the cost is unknown" if left.cost_usd is None else f"about {dollars(left.cost_usd)}"
+    return f"That takes up to {counted(left.calls, 'model call')}: {cost}."
 
 
 def rescore(
-    db: Connection, run: Run, judge: JudgeSettings, *, like: Run | None, name: str | None, shared: bool
+    db: Connection,
+    run: Run,
+    judge: JudgeSettings,
+    *,
+    like: Run | None,
+    name: str | None,
+    shared: bool,
+    budget_usd: float | None = None,
 ) -> Run:
     """Queues the new run. Asked again, it resumes that run, and scores answers that were added since."""
     if not judge.judge.is_model_free and judge.judge.prompt is None:
         raise BadInput(
             "An imported run does not record its judge's address and prompt, so that judge cannot be asked. "
             "Name one with --model MODEL or --with FILE."
+        )
+    if budget_usd is not None and judge.judge.price is None and not judge.judge.is_model_free:
+        raise BadInput(
+            f"--budget cannot be held: {judge.judge.name} has no known price. Give it one with "
+            "--set judge.price.input=... --set judge.price.output=..., in dollars per million tokens."
         )
     judge = freeze.fitted(judge, run.settings.benchmark)
     locks.keep_sweep(db, run.sweep)
@@ -102,12 +132,12 @@ def rescore(
             parts.append(Part(run_id, narrowed, (replace(step, needs=()),), borrowed))
     plans.save(db, sweep_id, parts)
     shards.rerun(db, sweep_id, status.shard_ids(db, sweep_id, ["done", "failed", "cancelled"], arm=run.arm))
-    sweeps.resume(db, sweep_id, shared=shared)
+    sweeps.resume(db, sweep_id, shared=shared, budget_usd=budget_usd)
     return Run(run_id, name, run.arm, run.tier, run.repeat, settings)
 
 
 def _default_name(run: Run, judge: JudgeSettings, like: Run | None) -> str:
-    return f"{run.sweep}-rescored-{digest(essentials(judge), like and like.name)[:6]}"
+    return f"{as_prefix(run.sweep)}-rescored-{digest(essentials(judge), like and like.name)[:6]}"
 
 
 def _as_begun(

@@ -16,7 +16,7 @@ from orchestrator.result_files import catalog
 
 
 def export(
-    run: Annotated[str, typer.Argument(help="SWEEP/ARM/TIER/REPEAT, or as much of it as names one run.")],
+    run: Annotated[str, typer.Argument(help="A run, or a whole sweep for a table of all its runs.")],
     format: Annotated[str, typer.Option("--format", help=f"One of {catalog.EXPORT_HELP}.")] = "jsonl",
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="Write to this file, not to standard output.")
@@ -26,7 +26,7 @@ def export(
     ] = False,
     json: JsonFlag = False,
 ) -> None:
-    """Write a run's results, a line per question, or the whole run for another database."""
+    """Write results as a table with a line per question, or a whole run for another database."""
     from orchestrator.features.transfer.run import export as export_run
 
     format = format.lower()

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from models.store.archive import bundles, imports
-from models.store.queue.sweeps import run_named
+from models.store.queue.sweeps import run_named, runs_named
 from models.store.reading.results import read
 from orchestrator.analysis.summary import Summary, summarise
 from orchestrator.infrastructure import connections
@@ -33,12 +33,16 @@ def export(name: str, format: ExportFormat, measurements: bool) -> Exported:
     with connections.snapshot() as db:
         if format.whole_run:
             whole = bundles.read(db, run_named(db, name))
-            results, content = whole.results, format.write(whole)
+            runs, content = [whole.results], format.write(whole)
+        elif format.is_table:
+            runs = [read(db, run) for run in runs_named(db, name)]
+            content = format.write(runs, measurements)
         else:
-            results = read(db, run_named(db, name))
-            content = format.write(results, measurements)
-    questions = content.count(b"\n") if format.answers_only else len(results.outcomes)
-    return Exported(content, questions, len(results.outcomes) - questions)
+            runs = [read(db, run_named(db, name))]
+            content = format.write(runs[0], measurements)
+    asked = sum(len(each.outcomes) for each in runs)
+    questions = content.count(b"\n") if format.answers_only else asked
+    return Exported(content, questions, asked - questions)
 
 
 def import_(file: Path, name: str | None) -> Imported:

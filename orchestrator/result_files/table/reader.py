@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,15 @@ from orchestrator.files import cells
 from orchestrator.files.rows import Header, Row
 from orchestrator.rendering.text import listed
 from orchestrator.result_files.catalog import IMPORT_HELP
-from orchestrator.result_files.runs import ONE_TIER, UNMEASURED, Contents, outcome_of, rows_with, run_of
+from orchestrator.result_files.runs import (
+    ONE_TIER,
+    UNMEASURED,
+    Contents,
+    as_name,
+    outcome_of,
+    rows_with,
+    run_of,
+)
 
 HEADER = Header(
     (("id", "question_id"), ("passed", "score")),
@@ -24,6 +33,8 @@ _TOTAL = re.compile(r"((grand|sub) ?)?totals?:?|(sum|average|avg|mean|overall):?
 _NO_OUTCOME = "the table gives no outcome"
 _PLAIN = {"id", "group", "category", "passed", "score", "cost", "latency", "error"}
 _TEXTS = {"question", "answer", "reference"}
+_RECALLS = ("recall", "injected_recall")
+_PLACE = ("run", "arm", "tier", "repeat")  # The columns that an export of several runs adds.
 _EXPORTED = re.compile(
     r"verdicts|injected_tokens|(injected_)?recall"
     r"|(retrieval|answer|judge)_(latency_ms|calls|input_tokens|output_tokens|cost_usd)"
@@ -33,6 +44,24 @@ _EXPORTED = re.compile(
 def read(path: Path, rows: Sequence[Row]) -> Contents:
     if not rows:
         raise BadInput(f"{path}: the table has no rows.")
+    if not all({*_PLACE, "question_id"} <= row.cells.keys() for row in rows):
+        return _one_run(path, rows)
+    by_run: dict[tuple[str, str, int], list[Row]] = defaultdict(list)
+    for row in rows:
+        arm, tier, repeat = (cells.name(row, column) or "" for column in _PLACE[1:])
+        if not re.fullmatch(r"[1-9][0-9]{0,5}", repeat):
+            raise row.refuse(f"repeat is {repeat!r}. Write a whole number from 1.")
+        own = {column: value for column, value in row.cells.items() if column not in _PLACE}
+        by_run[as_name(arm), as_name(tier), int(repeat)].append(replace(row, cells=own))
+    runs, warnings = [], list[str]()
+    for (arm, tier, number), its_rows in by_run.items():
+        one = _one_run(path, its_rows)
+        runs.append(replace(one.runs[0], run=replace(one.runs[0].run, arm=arm, tier=tier, repeat=number)))
+        warnings += (f"{arm}/{tier}/{number}: {warning}" for warning in one.warnings)
+    return Contents("table", tuple(runs), tuple(warnings))
+
+
+def _one_run(path: Path, rows: Sequence[Row]) -> Contents:
     columns = {column for row in rows for column in row.cells}
     key = "id" if "id" in columns or "question_id" not in columns else "question_id"
     is_export = key == "question_id" and "group" not in columns
@@ -57,7 +86,7 @@ def read(path: Path, rows: Sequence[Row]) -> Contents:
             raise row.refuse(f"it has no {group}, and other rows have one. Fill it in.")
         places[id] = row.where.rpartition(", ")[2]
         outcomes[id] = _outcome(row, cells.name(row, group) or id, _question(row, id, labels), marks)
-    if not columns & {"passed", "score", "error"}:
+    if not columns & {"passed", "score", "error", "recall"}:
         raise BadInput(f"{path}: no row has `passed` or `score`. Add one of those columns.")
     run = run_of(path.stem, "table", ONE_TIER, partly_known(), outcomes.values())
     return Contents("table", (run,), tuple(_warnings(rows, list(outcomes.values()), labels)))
@@ -72,8 +101,17 @@ def _question(row: Row, id: str, labels: Sequence[str]) -> Question:
         category=cells.name(row, "category") or "all",
         rubric=items or ((reference,) if reference else ()),
         reference=reference,
-        labels={label: value for label in labels if (value := cells.name(row, label))},
+        labels={label: value for label in labels if (value := cells.name(row, label))} | _recalls(row),
     )
+
+
+def _recalls(row: Row) -> dict[str, str]:
+    """A table has no hits to compute them from, so they are kept as labels."""
+    known = {name: value for name in _RECALLS if (value := cells.number(row, name, set())) is not None}
+    for name, value in known.items():
+        if value > 1:
+            raise row.refuse(f"{name} is {cells.words(row, name)!r}. Write it from 0 to 1, or with a % sign.")
+    return {name: repr(value) for name, value in known.items()}
 
 
 def _graded(row: Row) -> list[dict[str, Any]]:
@@ -143,7 +181,7 @@ def _usage(row: Row, marks: set[str]) -> Usage:
 def _warnings(rows: Sequence[Row], outcomes: Sequence[Outcome], labels: Sequence[str]) -> Iterator[str]:
     if labels:
         yield (
-            f"kept only as labels, for `compare --by`: {', '.join(labels)}. "
+            f"kept only as labels, for `compare --by` and `--metric`: {', '.join(labels)}. "
             "If one holds the group, category, cost, latency or error, give it that name"
         )
     has_scores, has_categories = (any(cells.stated(r, name) for r in rows) for name in ("score", "category"))

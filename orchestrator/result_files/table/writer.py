@@ -1,4 +1,4 @@
-"""A run as a table, with a row per question.
+"""Runs as a table, with a row per question.
 
 Without `measurements`, two runs that had the same replies from the models export the same bytes.
 """
@@ -7,6 +7,8 @@ import csv
 import io
 import json
 import unicodedata
+from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import Any
 
 from models.results import ORDER_ITEM, ORDER_NAME, Outcome, RunResults, Usage
@@ -16,50 +18,57 @@ from orchestrator.rendering.text import visible
 _ROW_GROUP = 10_000
 
 
-def to_jsonl(results: RunResults, measurements: bool = False) -> bytes:
-    rows = (_row(outcome, measurements) | {"verdicts": _verdicts(outcome)} for outcome in results.outcomes)
+def to_jsonl(runs: Sequence[RunResults], measurements: bool = False) -> bytes:
+    rows = (row | {"verdicts": _verdicts(outcome)} for row, outcome in _rows(runs, measurements))
     file = io.BytesIO()
     file.writelines(f"{json.dumps(row)}\n".encode() for row in rows)
     return file.getvalue()
 
 
-def to_csv(results: RunResults, measurements: bool = False) -> bytes:
-    rows = (_row(outcome, measurements) for outcome in results.outcomes)
+def to_csv(runs: Sequence[RunResults], measurements: bool = False) -> bytes:
     file = io.StringIO()
     writer = csv.writer(file)
-    writer.writerows(_row(first, measurements).keys() for first in results.outcomes[:1])
-    writer.writerows(map(spreadsheet_cell, row.values()) for row in rows)
+    writer.writerows(row.keys() for row, _ in islice(_rows(runs, measurements), 1))
+    writer.writerows(map(spreadsheet_cell, row.values()) for row, _ in _rows(runs, measurements))
     return file.getvalue().encode()
 
 
-def to_parquet(results: RunResults, measurements: bool = False) -> bytes:
+def to_parquet(runs: Sequence[RunResults], measurements: bool = False) -> bytes:
     import pyarrow as pa
     import pyarrow.parquet
 
     # Types are declared, so that the files of two runs agree where one has a column of nulls.
     def kind(name: str) -> Any:
-        if name.endswith(("_tokens", "_calls")):
+        if name.endswith(("_tokens", "_calls", "repeat")):
             return pa.int64()
         if name.endswith(("score", "probability", "recall", "_ms", "_usd")):
             return pa.float64()
         return pa.bool_() if name == "passed" else pa.string()
 
     keys = ["item", "score", "reason", "error"]
-    if any(each.probability is not None for outcome in results.outcomes for each in outcome.verdicts):
+    if any(each.probability is not None for run in runs for o in run.outcomes for each in o.verdicts):
         keys.append("probability")
     verdict = pa.struct([(name, kind(name)) for name in keys])
 
-    def row(outcome: Outcome) -> dict[str, Any]:
-        return _in_utf8(_row(outcome, measurements)) | {"verdicts": list(map(_in_utf8, _verdicts(outcome)))}
+    def rows() -> Iterator[dict[str, Any]]:
+        for row, outcome in _rows(runs, measurements):
+            yield _in_utf8(row) | {"verdicts": list(map(_in_utf8, _verdicts(outcome)))}
 
-    names = [name for first in results.outcomes[:1] for name in row(first)]
+    names, remaining = list(next(rows(), ())), rows()
     schema = pa.schema([(name, pa.list_(verdict) if name == "verdicts" else kind(name)) for name in names])
     file = io.BytesIO()
     with pyarrow.parquet.ParquetWriter(file, schema) as writer:
-        for start in range(0, len(results.outcomes), _ROW_GROUP):
-            rows = list(map(row, results.outcomes[start : start + _ROW_GROUP]))
-            writer.write_table(pa.Table.from_pylist(rows, schema))
+        while group := list(islice(remaining, _ROW_GROUP)):
+            writer.write_table(pa.Table.from_pylist(group, schema))
     return file.getvalue()
+
+
+def _rows(runs: Sequence[RunResults], measurements: bool) -> Iterator[tuple[dict[str, Any], Outcome]]:
+    for results in runs:
+        run = results.run
+        place = {"run": run.name, "arm": run.arm, "tier": run.tier, "repeat": run.repeat} if runs[1:] else {}
+        for outcome in results.outcomes:
+            yield place | _row(outcome, measurements), outcome
 
 
 def _row(outcome: Outcome, measurements: bool) -> dict[str, Any]:

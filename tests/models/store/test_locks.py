@@ -11,6 +11,7 @@ from models.errors import BadInput
 from models.store.archive import deletion, imports
 from models.store.queue import locks, shards, status, sweeps
 from orchestrator.planning import rerun
+from orchestrator.planning.request import Request
 from orchestrator.planning.submit import submit
 from tests.builders import outcome, own_benchmark, run_results
 from tests.faults.gates import GatedProvider
@@ -33,7 +34,7 @@ def provider():
 
 def submitted(db, file):
     """For a `run` that has no worker, so that the shared one leaves it alone."""
-    return submit(db, file, (), shared=False, check_keys=False).sweep
+    return submit(db, Request(file), shared=False, check_keys=False).sweep
 
 
 def deleted(db, name):
@@ -139,7 +140,7 @@ def test_of_two_imports_or_submits_of_one_name_the_second_sees_the_first(memswee
     file = memsweep.sweep(benchmark=own_benchmark(tmp_path, 2))
 
     def submit_it(db):
-        return submit(db, file, (), shared=False, check_keys=False).new_shards
+        return submit(db, Request(file), shared=False, check_keys=False).new_shards
 
     def import_it(db):
         imports.save(db, f"{file.stem}-imported", run_results([outcome(1)]), {})

@@ -11,6 +11,7 @@ from models.store.content import conversations, outputs
 from models.store.queue import dispatch, shards, status, sweeps
 from models.store.reading import results
 from orchestrator.infrastructure import connections
+from orchestrator.planning.request import Request
 from orchestrator.planning.submit import submit
 from tests.builders import outcome, own_benchmark, run_results
 
@@ -21,7 +22,7 @@ MORE_THAN_A_STATEMENT_BINDS = range(-70_000, 0)
 def submitted(memsweep, db, tmp_path):
     def submit_one(count, **settings):
         file = memsweep.sweep(benchmark=own_benchmark(tmp_path, count), **settings)
-        return submit(db, file, (), shared=True, check_keys=False).sweep
+        return submit(db, Request(file), shared=True, check_keys=False).sweep
 
     return submit_one
 

@@ -11,6 +11,7 @@ from models.results import Extraction, Fingerprint, Retrieval
 from models.settings import BackendSettings
 from models.store.content import conversations, fingerprints, outputs, scopes
 from models.store.queue import shards, status, sweeps
+from orchestrator.planning.request import Request
 from orchestrator.planning.submit import submit
 
 MINUTE = timedelta(minutes=1)
@@ -19,7 +20,7 @@ MINUTE = timedelta(minutes=1)
 @pytest.fixture
 def shard(memsweep, db):
     file = memsweep.sweep(benchmark={"name": "sample", "conversations": "0"})
-    sweep = submit(db, file, (), shared=True, check_keys=False).sweep
+    sweep = submit(db, Request(file), shared=True, check_keys=False).sweep
     return db.scalar(tables.shards.select().filter_by(sweep_id=sweep.id, state="ready"))
 
 
@@ -104,7 +105,7 @@ def test_a_message_comes_back_as_it_was_stored_whatever_its_characters(db):
 
 
 def test_of_two_judges_that_start_at_once_only_the_first_judges_the_run(memsweep, db):
-    sweep = submit(db, memsweep.sweep(), (), shared=True, check_keys=False).sweep
+    sweep = submit(db, Request(memsweep.sweep()), shared=True, check_keys=False).sweep
     mine = {"sweep_id": sweep.id, "stage": "judge"}
     db.execute(tables.shards.update().filter_by(**mine).values(state="ready"))
     one, two, *_ = db.execute(tables.shards.select().filter_by(**mine))

@@ -1,5 +1,6 @@
 """The intervals and the gate in seeded simulation, and the tests against statsmodels. `-s` prints figures."""
 
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -7,11 +8,13 @@ import pytest
 from scipy.special import expit
 
 from orchestrator.analysis.comparison import Side, compare
+from orchestrator.analysis.metrics import PASS_RATE
+from orchestrator.analysis.ranking import rank
 from orchestrator.analysis.statistics.agreement import Agreement
 from orchestrator.analysis.statistics.intervals import rate_interval
 from orchestrator.analysis.statistics.paired import Pair, difference, holm, mcnemar
 from orchestrator.features.gate.figures import Limits, gate
-from tests.builders import outcome, run_results
+from tests.builders import hit, outcome, run_results
 
 CONVERSATIONS = QUESTIONS = 20
 # Standard deviations in log-odds: of conversations, of questions, and of a change among conversations.
@@ -74,9 +77,46 @@ def test_the_default_gate_spares_unchanged_runs_and_fails_a_drop_of_15_points(dr
     assert least <= results.count("fail") / trials <= most
 
 
+def arms(chance, lead):
+    """Eight arms on the same questions. The first is ahead of the others by `lead`."""
+    shape = (CONVERSATIONS, QUESTIONS)
+    ease = chance.normal(0, BETWEEN, (CONVERSATIONS, 1)) + chance.normal(0, WITHIN, shape)
+    rates = [BASE_RATE + lead, *[BASE_RATE] * 7]
+    drawn = [(chance.random(shape) < expit(ease + level(rate, 0))).tolist() for rate in rates]
+    return [replace(side(rows), name=str(number)) for number, rows in enumerate(drawn)]
+
+
+@pytest.mark.parametrize(("lead", "trials", "least", "most"), [(0, 200, 0, 0.05), (0.2, 40, 0.8, 1)])
+def test_a_ranking_of_eight_arms_names_a_winner_only_if_there_is_one(lead, trials, least, most):
+    chance = np.random.default_rng(5)
+    rankings = [rank(arms(chance, lead), PASS_RATE) for _ in range(trials)]
+    winners = [each.winner.side.name for each in rankings if each.winner]
+    parted = sum(len(each.tied) < 7 for each in rankings) / trials
+    print(f"\nlead {lead}: a winner in {len(winners) / trials:.1%}, some arm worse in {parted:.1%}")
+    assert least <= len(winners) / trials <= parted <= most and (not lead or set(winners) == {"0"})
+
+
+def test_a_dearer_arm_is_worth_it_only_if_it_is_measurably_better():
+    def arm(tokens, passes):
+        outcomes = [
+            outcome(
+                float(at % 20 < passes or at == tokens),
+                key=str(at),
+                conversation=str(at // 20),
+                hits=[hit(tokens=tokens)],
+            )
+            for at in range(200)
+        ]
+        return Side(str(tokens), (run_results(outcomes),))
+
+    found = rank([arm(1, 5), arm(19, 5), arm(300, 15), arm(400, 10)], PASS_RATE)
+    worth = {place.side.name: place.worth_its_cost for place in found.places}
+    assert worth == {"1": "yes", "19": "unproven", "300": "yes", "400": "no"}
+
+
 def test_repeats_are_not_counted_as_new_questions():
     base, candidate = draw(np.random.default_rng(3), 0.05)
-    once, thrice = (compare(side(*[base] * n), side(*[candidate] * n)).overall.passes for n in (1, 3))
+    once, thrice = (compare(side(*[base] * n), side(*[candidate] * n)).overall for n in (1, 3))
     assert once == thrice
     assert thrice.pairs == 400
 

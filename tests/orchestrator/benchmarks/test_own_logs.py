@@ -24,7 +24,7 @@ def test_the_page_takes_a_user_from_logs_to_a_comparison(memsweep, tmp_path):
     assert memsweep("compare", "my-logs/one", "my-logs/five", "--json").json["gains"] > 0
 
     words = " ".join(printed["compare"].split())
-    assert "drop_patterns unset ^\\[scheduled\\] " in words
+    assert "drop_patterns unset → ^\\[scheduled\\] " in words
     assert "add more conversations" in words and "10 questions" not in words
     assert "model call takes" not in printed["plan"]
     # The answer to florist_q1 is in m2, whose position is 1.
@@ -48,7 +48,7 @@ def test_other_logs_under_an_old_name_are_pooled_with_a_warning(memsweep, tmp_pa
     assert "warning" not in run("a", "b", "c")
     warned = run("c", "d")
 
-    assert 'stay in the scores:\n2 of them, in tier "all"' in warned and "change `name`" in warned
+    assert 'stay in the scores:\n2 of them, in tier "all"' in warned and "--revise" in warned
     report = memsweep.report(file.stem)
     assert (report["scored"], report["pass_rate"]) == (8, 1)
 

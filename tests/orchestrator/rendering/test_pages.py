@@ -109,9 +109,10 @@ def test_an_unknown_cost_is_said_and_not_plotted():
 def test_a_report_of_many_arms_names_only_the_differences_that_hold():
     arms = {"raw": [0] * 40, "good": [1] * 39 + [0], "same": [0] * 40, "unstarted": [None] * 40}
     runs = [run(scores, arm=arm) for arm, scores in arms.items()]
-    page = Parsed(report_page([*runs, run([1] * 40, arm="other", judge="lexical")]))
-    assert "good/100K is better than raw/100K; 1 comparison unresolved." in page.text
-    assert "other/100K is not compared with raw/100K" in page.text
+    page = Parsed(report_page(runs))
+    assert "good/100K is the best arm" in page.text and "too few scores: unstarted/100K" in page.text
+    mixed = Parsed(report_page([*runs, run([1] * 40, arm="other", judge="lexical")])).text
+    assert "judges or data differ" in mixed and "best arm" not in mixed
     assert "unstarted/100K is unfinished" in page.text
 
 

@@ -33,7 +33,7 @@ def table(content):
 
 
 def test_a_line_holds_the_question_its_answer_and_each_verdict():
-    assert lines(to_jsonl(judged()))[0] == {
+    assert lines(to_jsonl([judged()]))[0] == {
         "question_id": "q0",
         "conversation": "0",
         "category": "abstention",
@@ -53,21 +53,25 @@ def test_a_line_holds_the_question_its_answer_and_each_verdict():
 
 
 def test_a_failed_question_has_its_cause_and_no_score():
-    line, row = lines(to_jsonl(judged()))[1], table(to_csv(judged()))[1]
+    line, row = lines(to_jsonl([judged()]))[1], table(to_csv([judged()]))[1]
     assert (line["score"], line["passed"], line["error"]) == (None, None, "ingest: refused")
     assert (row["score"], row["passed"], row["error"]) == ("", "", "ingest: refused")
 
 
 @pytest.mark.parametrize("format", ["jsonl", "csv", "parquet", "mem0"])
 def test_runs_with_the_same_replies_export_the_same_bytes(format):
-    write = export_format(format).write
+    chosen = export_format(format)
+
+    def write(results, measurements):
+        return chosen.write([results] if chosen.is_table else results, measurements)
+
     first, second = judged(), judged("again", ms=90.0, cost=None, order=-1)
     assert write(first, False) == write(second, False)
     assert write(first, True) != write(second, True)
 
 
 def test_measurements_add_latency_tokens_and_cost_where_there_are_any():
-    scored, failed = lines(to_jsonl(judged(), True))
+    scored, failed = lines(to_jsonl([judged()], True))
     assert (scored["retrieval_latency_ms"], scored["answer_input_tokens"], scored["judge_cost_usd"]) == (
         5,
         100,
@@ -78,14 +82,14 @@ def test_measurements_add_latency_tokens_and_cost_where_there_are_any():
 
 @pytest.mark.parametrize("answer", ["=1+1", "+1", "- a list", "@SUM(A1)", "\t=1", " \n=1", "\uff1d1"])
 def test_csv_text_is_never_a_formula(answer):
-    assert table(to_csv(run_results([outcome(1, answer=answer)])))[0]["answer"] == f"'{answer}"
+    assert table(to_csv([run_results([outcome(1, answer=answer)])]))[0]["answer"] == f"'{answer}"
 
 
 def test_awkward_text_is_exact_in_jsonl_and_spelled_out_in_csv():
     answer = 'Å, "b"\nc\x00\ud800\x1b[2J\u2028'
     results = run_results([outcome(1, answer=answer)])
-    assert [line["answer"] for line in lines(to_jsonl(results))] == [answer]
-    assert [row["answer"] for row in table(to_csv(results))] == ['Å, "b"\nc\\x00\\ud800\\x1b[2J\u2028']
+    assert [line["answer"] for line in lines(to_jsonl([results]))] == [answer]
+    assert [row["answer"] for row in table(to_csv([results]))] == ['Å, "b"\nc\\x00\\ud800\\x1b[2J\u2028']
 
 
 def test_an_unknown_format_is_refused_with_the_known_ones():

@@ -45,7 +45,7 @@ def test_a_table_reads_the_same_however_it_was_saved(tmp_path, content):
 @pytest.mark.parametrize(
     ("content", "said"),
     [
-        ("id,passed,cost_usd\na,1,0.5\n", "only as labels, for `compare --by`: cost_usd"),
+        ("id,passed,cost_usd\na,1,0.5\n", "only as labels, for `compare --by` and `--metric`: cost_usd"),
         ("id,passed,score\na,1,0.6\nb,1,n/a\n", "no score where others do, so 1 if passed and 0 if not: b"),
         ("id,passed,category\na,1,x\nb,1,\n", "no category where others do, so the category `all`: b"),
         ("id,passed,category\na,1,x\nb,1,X\n", "X, x differ only in letter case"),

@@ -7,6 +7,7 @@ import pytest
 from models.errors import BadInput
 from models.store.archive import registrations
 from orchestrator.planning import freeze, stored_method, submit, sweep_reader
+from orchestrator.planning.request import Request
 from tests.fakes.provider import error, first_token
 from tests.harness import role
 from worker.scoring import threshold
@@ -94,8 +95,8 @@ def test_another_method_gets_its_own_prompt_and_not_the_stored_one(tmp_path, ben
 
 def test_a_stored_or_registered_sweep_keeps_its_method(memsweep, db):
     stored, registered, new = (memsweep.sweep(benchmark=ONE, judge={"model": "local:qwen"}) for _ in range(3))
-    submit.submit(db, stored, ["judge.method=reasoned"], shared=True, check_keys=False)
-    again = submit.submit(db, stored, [], shared=True, check_keys=False)
+    submit.submit(db, Request(stored, ["judge.method=reasoned"]), shared=True, check_keys=False)
+    again = submit.submit(db, Request(stored), shared=True, check_keys=False)
     assert (again.new_shards, again.notes) == (0, ())
     registrations.add(db, registered.stem, "", {"arms": {"raw": {"judge.model": "local:qwen"}}}, [])
     methods = [

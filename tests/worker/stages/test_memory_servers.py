@@ -277,7 +277,7 @@ def test_searches_of_a_server_that_serves_one_at_a_time_are_timed_alone(memsweep
     assert report["scored"] == 30 and report["retrieval"]["in_flight"]["median"] == 1
     assert (
         "in flight during a search: median 1"
-        in memsweep("report", file.stem, "--html", tmp_path / "r.html").out
+        in memsweep("report", file.stem, "--full", "--html", tmp_path / "r.html").out
     )
     assert "in flight during a search: median 1" in (tmp_path / "r.html").read_text()
 

@@ -122,6 +122,7 @@ class AutoMem(Backend):
         undeletable="Pattern nodes with frequent words of the data, and MetaPattern memories that quote it",
     )
     Options = AutoMemOptions
+    search_options = ("adaptive_floor",)
 
     def __init__(self, settings: BackendSettings, services: "Services") -> None:
         super().__init__(settings, services)

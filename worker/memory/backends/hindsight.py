@@ -83,6 +83,7 @@ class _Config(BaseModel):
 class Hindsight(Backend):
     traits = Traits(url=True, native=True, dates=True, source_ids=True, safe_retries=True, scope_delete=True)
     Options = Options
+    search_options = ("budget", "types")
 
     def __init__(self, settings: BackendSettings, services: "Services") -> None:
         super().__init__(settings, services)

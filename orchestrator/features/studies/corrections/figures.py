@@ -1,13 +1,14 @@
 """How often users correct the assistant, beside success, latency and cost."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import fmean
 
 from models.benchmark import Conversation
+from orchestrator.analysis.costs import spread
 from orchestrator.analysis.statistics import two_sample
 from orchestrator.analysis.statistics.agreement import Agreement, Share, share
 from orchestrator.analysis.statistics.intervals import Interval, rate_interval
@@ -15,8 +16,10 @@ from orchestrator.analysis.statistics.paired import ALPHA, Verdict, holm
 
 KINDS = ("restate", "negate", "override")
 NONE = "none"
-MEASURES = ("corrections", "success", "latency", "cost")  # Of success alone, more is better.
+NO_SLICE = "(none)"
+MEASURES = ("corrections", "success", "latency", "cost", "tokens")  # Of success alone, more is better.
 Place = tuple[str, str, int]  # A set's name, a conversation's id and a message's position.
+Shifts = Mapping[str, two_sample.Shift | None]  # By measure. None where the sets have no values to compare.
 
 
 @dataclass(slots=True)
@@ -43,6 +46,8 @@ class Episode:
     success: float | None
     latency: float | None
     cost: float | None
+    tokens: float | None = None
+    slice: str | None = None
 
     @property
     def corrections(self) -> int | None:
@@ -81,6 +86,18 @@ class LogSet:
             interval = two_sample.mean_interval(values)
         return Estimate(len(values), fmean(values) if values else None, interval)
 
+    @property
+    def latency_p95(self) -> float | None:
+        return spread(self.values("latency").values()).p95
+
+    def slices(self) -> dict[str, "LogSet"]:
+        """Empty if no conversation names one."""
+        members: dict[str, dict[str, Episode]] = defaultdict(dict)
+        for key, episode in self.episodes.items():
+            members[episode.slice or NO_SLICE][key] = episode
+        names = sorted(members) if members.keys() - {NO_SLICE} else []
+        return {name: replace(self, episodes=members[name]) for name in names}
+
     def share_of_turns(self) -> Estimate:
         """Unlike the mean, it does not grow with the length of conversations."""
         episodes = self.episodes.values()
@@ -95,26 +112,36 @@ class Comparison:
     shared: int  # Conversation ids.
     only_a: int
     only_b: int
-    shifts: Mapping[str, two_sample.Shift | None]  # None where the two sets have no values to compare.
+    shifts: Shifts
+    slices: Mapping[str, Shifts]
 
 
 def compare(a: LogSet, b: LogSet, *, independent: bool = False) -> Comparison:
-    """The measures that can be tested are one family for Holm's correction."""
+    """For Holm's correction, the whole sets' measures are one family, and all slices' are another."""
     shared = len(a.episodes.keys() & b.episodes.keys())
     paired = bool(shared) and not independent
-    shifts = {}
-    for measure in MEASURES:
-        first, second, bound = a.values(measure), b.values(measure), 1 if measure == "success" else math.inf
-        if paired:
-            shifts[measure] = two_sample.paired(first, second, bound)
-        else:
-            shifts[measure] = two_sample.independent(list(first.values()), list(second.values()), bound)
-    tested = [(measure, shift, shift.p) for measure, shift in shifts.items() if shift and shift.p is not None]
-    for (measure, shift, _), p in zip(tested, holm([p for _, _, p in tested]), strict=True):
+    (overall,) = _family([(a, b)], paired)
+    in_a, in_b = a.slices(), b.slices()
+    names = [name for name in in_a if name in in_b]
+    slices = dict(zip(names, _family([(in_a[name], in_b[name]) for name in names], paired), strict=True))
+    return Comparison(paired, shared, len(a.episodes) - shared, len(b.episodes) - shared, overall, slices)
+
+
+def _family(couples: Sequence[tuple[LogSet, LogSet]], paired: bool) -> Sequence[Shifts]:
+    found = [{measure: _shift(a, b, measure, paired) for measure in MEASURES} for a, b in couples]
+    tested = [(each, m, s, s.p) for each in found for m, s in each.items() if s and s.p is not None]
+    for (shifts, measure, shift, _), p in zip(tested, holm([p for *_, p in tested]), strict=True):
         improved = (shift.delta > 0) == (measure == "success")
         direction: Verdict = "better" if improved else "worse"
         shifts[measure] = replace(shift, p_adjusted=p, verdict=direction if p < ALPHA else "unresolved")
-    return Comparison(paired, shared, len(a.episodes) - shared, len(b.episodes) - shared, shifts)
+    return found
+
+
+def _shift(a: LogSet, b: LogSet, measure: str, paired: bool) -> two_sample.Shift | None:
+    first, second, bound = a.values(measure), b.values(measure), 1 if measure == "success" else math.inf
+    if paired:
+        return two_sample.paired(first, second, bound)
+    return two_sample.independent(list(first.values()), list(second.values()), bound)
 
 
 @dataclass(frozen=True, slots=True)

@@ -63,7 +63,8 @@ def _read(name: str, path: Path) -> LogSet:
     episodes = {}
     for log in loader.logs(path):
         turns = list(turns_of(log.conversation))
-        episodes[log.conversation.key] = Episode(log.conversation, turns, log.success, log.latency, log.cost)
+        outcome = log.success, log.latency, log.cost, log.tokens, log.slice
+        episodes[log.conversation.key] = Episode(log.conversation, turns, *outcome)
     if not any(episode.turns for episode in episodes.values()):
         raise BadInput(
             f"{path}: no `user` message follows an `assistant` message, so none can be a correction. "

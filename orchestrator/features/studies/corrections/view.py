@@ -48,10 +48,16 @@ def _set_as_json(logs: LogSet) -> dict[str, Any]:
         "failed": labels[None],
         "left_out": [key for key, each in logs.episodes.items() if each.corrections is None],
         "kinds": {kind: labels[kind] for kind in KINDS},
-        **{measure: asdict(logs.estimate(measure)) for measure in MEASURES},
+        **_measures_as_json(logs),
+        "slices": {name: _measures_as_json(each) for name, each in logs.slices().items()},
         "share_of_turns": asdict(logs.share_of_turns()),
         "turns": list(map(asdict, logs.turns)),
     }
+
+
+def _measures_as_json(logs: LogSet) -> dict[str, Any]:
+    found = {measure: asdict(logs.estimate(measure)) for measure in MEASURES}
+    return found | {"latency": found["latency"] | {"p95": logs.latency_p95}}
 
 
 def _comparison_as_json(found: Comparison) -> dict[str, Any]:
@@ -103,6 +109,8 @@ def _summary(logs: LogSet) -> Blocks:
     ]
     if share.mean is not None:
         facts.append(("share", f"{percent(share.mean)} of turns ({_between('success', share.ci)})"))
+    if logs.latency_p95 is not None:
+        facts.append(("latency", f"95th percentile {_figure('latency', logs.latency_p95)} s"))
     if partial := sum(turn.messages_not_shown > 0 for turn in turns):
         facts.append(("context", f"for {counted(partial, 'turn')}, the oldest messages were not shown"))
     yield Pairs(facts)
@@ -117,6 +125,13 @@ def _summary(logs: LogSet) -> Blocks:
         if each.conversations or name == "corrections"
     ]
     yield Table(["per conversation", "conversations", "mean", "95% interval"], rows)
+    if slices := logs.slices():
+        known = [name for name in MEASURES if logs.values(name)]
+        means = [
+            [name, whole(len(each.episodes)), *(_figure(m, each.estimate(m).mean) for m in known)]
+            for name, each in slices.items()
+        ]
+        yield Table(["means by slice", "count", *(_TITLES.get(name, name) for name in known)], means)
     if unknown := sum(each.corrections is None for each in logs.episodes.values()):
         left_out = counted(unknown, "conversation")
         yield Text(f"Left out of corrections, for a turn with no label: {left_out}.", "warning")
@@ -143,6 +158,10 @@ def _comparison(found: Comparison) -> Blocks:
     yield Table(
         ["", "pairs" if found.paired else "counts", "A", "B", "B - A", "95% interval", "verdict"], rows
     )
+    for name, shifts in found.slices.items():
+        moved = {m: shift for m, shift in shifts.items() if shift and shift.verdict != "unresolved"}
+        if changes := [f"{s.verdict} in {m} ({_figure(m, s.delta, '+')})" for m, s in moved.items()]:
+            yield f"In the slice {name}, B is {', '.join(changes)}."
     if absent := [measure for measure, shift in found.shifts.items() if shift is None]:
         yield f"Not compared, for lack of values on both sides: {', '.join(absent)}."
     if found.paired and (found.only_a or found.only_b):
@@ -173,7 +192,7 @@ def _examples(title: str, turns: Sequence[tuple[str, Turn]], total: int) -> Bloc
 
 
 def _figure(measure: str, value: float | None, sign: str = "") -> str:
-    style = {"success": ".1%", "cost": ",.4f"}.get(measure, ",.2f")
+    style = {"success": ".1%", "cost": ",.4f", "tokens": ",.0f"}.get(measure, ",.2f")
     if value and measure == "cost" and abs(value) < 0.0001:
         style = ".1e"
     return ABSENT if value is None else format(value, sign + style)

@@ -11,6 +11,7 @@ from sqlalchemy import Connection
 
 from models.errors import BadInput
 from models.results import RunResults
+from models.revisions import numbered
 from models.store.archive import registrations
 from models.store.archive.registrations import Registration
 from models.store.queue import sweeps
@@ -64,12 +65,14 @@ def _read(db: Connection, file: PlanFile) -> Reading:
     reading = Reading(latest, list(_edits(file, history)), list(history_notes(history)), findings=withheld)
     if reading.deviations:
         return reading
-    if (sweep := sweeps.find(db, name)) is None:
+    # A later revision was made after results were seen, so it cannot test the plan.
+    sweep, revised = sweeps.find(db, numbered(name)), len(sweeps.revisions(db, name)) > 1
+    if sweep is None:
         return replace(reading, deviations=[f"The sweep {name} has not been run."])
     runs = {(run.arm, run.tier, run.repeat): run for run in sweeps.runs_of(db, sweep)}
     places = list(product(plan.arms, plan.tiers, range(1, plan.repeats + 1)))
     found = [results.read(db, runs[place]) for place in places if place in runs]
-    sides = _sides(name, found)
+    sides = _sides(sweep.name, found)
     absent = ["/".join(map(str, (name, *place))) for place in places if place not in runs]
     deviations = [
         *([f"Planned, and never submitted: {listed(absent)}."] if absent else ()),
@@ -78,6 +81,8 @@ def _read(db: Connection, file: PlanFile) -> Reading:
         *_mixed_judges(plan, sides),
     ]
     notes = list(reading.notes)
+    if revised:
+        notes.append(f"Only {sweep.name} is read. Its later revisions are not in the plan.")
     if unplanned := [run.name for place, run in runs.items() if place not in places]:
         notes.append(f"Not in the plan, and not read: {listed(unplanned)}.")
     if deviations:

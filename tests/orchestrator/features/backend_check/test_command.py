@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 from dataclasses import replace
@@ -40,6 +41,13 @@ def test_builtin_passes_once_for_all_its_arms_and_needs_no_model_or_key(memsweep
     assert set(memsweep.sql(scopes)) <= set(before)
 
 
+def test_a_failed_check_shows_what_was_written_and_what_came_back(memsweep):
+    with BrokenMemory("finds nothing") as server:
+        file = memsweep.sweep(arms={"mine": {"backend": "http", "url": server.url}})
+        said = " ".join(memsweep("backend", "check", file, code=1).out.split())
+    assert re.search("wrote '.*called Vorlith.* searched for .* got back nothing", said)
+
+
 def test_the_example_server_passes(memsweep):
     with subprocess.Popen([sys.executable, EXAMPLE, "0"], stdout=subprocess.PIPE, text=True) as server:
         try:
@@ -73,6 +81,7 @@ def test_a_fault_fails_its_check(memsweep, fault, failed, reason):
     with BrokenMemory(fault) as server:
         backend, _ = checked(memsweep, server.url, "--disposable", code=1)
     assert named(backend, "fail") == failed
+    assert [each["name"] for each in backend["checks"] if each["exchanges"]] == failed
     assert reason in backend["checks"][CHECKS.index(failed[0])]["reason"]
     assert server.stored == 0
 

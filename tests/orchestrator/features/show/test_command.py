@@ -34,7 +34,7 @@ def test_show_follows_a_question_to_the_very_prompt_that_was_sent(memsweep, prov
     assert "RUN [RUN] QUESTION" in memsweep("show", wide, code=2).err
 
     page = tmp_path / "report.html"
-    assert "Noise" in memsweep("report", file.stem, "--html", page).out
+    assert "Noise" in memsweep("report", file.stem, "--full", "--html", page).out
     assert [(each["repeats"], each["flips"]) for each in memsweep.report(file.stem)["noise"].values()] == [
         (2, 0),
         (2, 0),

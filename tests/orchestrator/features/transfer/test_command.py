@@ -176,9 +176,24 @@ def test_the_sql_view_agrees_with_the_export(memsweep, run, tmp_path):
             viewed = db.execute("SELECT * FROM question_results WHERE sweep = %s", [name]).fetchall()
         exported = {row["question_id"]: row for row in lines(memsweep, name, "--measurements")}
         assert sorted(row["question_id"] for row in viewed) == sorted(exported)
-        columns = viewed[0].keys() - {"sweep", "arm", "tier", "repeat", "run", "labels"}
+        columns = viewed[0].keys() - {
+            "sweep",
+            "arm",
+            "tier",
+            "repeat",
+            "run",
+            "labels",
+            "date",
+            "revision",
+            "version",
+        }
         for row in viewed:
             assert only([row], *columns)[0] == approx(only([exported[row["question_id"]]], *columns)[0])
+
+
+def test_the_database_command_prints_an_address_that_connects(memsweep):
+    with psycopg.connect(memsweep("database").out.strip()) as db:
+        assert db.execute("SELECT to_regclass('question_results')").fetchone() != (None,)
 
 
 def mem0_file(*results):

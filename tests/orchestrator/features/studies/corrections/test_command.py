@@ -66,6 +66,24 @@ def test_a_harmful_memory_shows_in_all_but_success_and_a_failed_turn_is_no_zero(
     assert len(provider.calls) == calls + 1
 
 
+def test_tokens_slices_and_the_slowest_latency_are_kept(study, provider, tmp_path):
+    def logs(name, extra):
+        path = write_logs(tmp_path / name, [["Thanks."]] * 41, 0)
+        records = list(map(json.loads, path.read_text().splitlines()))
+        for at, record in enumerate(records):
+            record |= {"Category": "Code", "tokens": 100 + extra + at % 3} if at % 2 else {"tokens": 100}
+        path.write_text("\n".join(map(json.dumps, records)))
+        return path
+
+    provider.script, files = labelling("none"), (logs("a.jsonl", 0), logs("b.jsonl", 50))
+    found = study(*files, "--json").json
+    assert found["sets"][0]["latency"]["p95"] == 38
+    assert found["sets"][1]["slices"]["(none)"]["tokens"]["mean"] == 100
+    by_slice = {name: each["tokens"]["verdict"] for name, each in found["comparison"]["slices"].items()}
+    assert by_slice == {"(none)": "unresolved", "code": "worse"}
+    assert "In the slice code, B is worse in tokens (+50)." in study(*files).out
+
+
 def test_a_spent_budget_pauses_with_no_figure_and_a_higher_one_resumes(study, provider, tmp_path):
     logs = write_logs(tmp_path / "a.jsonl", [["The window."], ["Thanks."]], 2)
     provider.script = labelling("none")

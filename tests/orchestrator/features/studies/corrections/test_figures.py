@@ -97,7 +97,13 @@ def test_fewer_corrections_and_more_success_are_better(first_id, paired):
     found = compare(log_set("A", a), log_set("B", b))
     verdicts = {measure: change and change.verdict for measure, change in found.shifts.items()}
     assert found.paired == paired
-    assert verdicts == {"corrections": "better", "success": "better", "latency": "worse", "cost": None}
+    assert verdicts == {
+        "corrections": "better",
+        "success": "better",
+        "latency": "worse",
+        "cost": None,
+        "tokens": None,
+    }
 
 
 def test_agreement_counts_only_turns_that_both_labelled():

@@ -19,7 +19,7 @@ def test_a_result_is_set_against_the_predicted_direction():
     low, high = side([0] * 9 + [1]), side([1] * 10)
     found = study.findings({way: (predicted(way), low, high) for way in ("better", "worse")})
     assert [each.result for each in found.values()] == ["confirmed", "contradicted"]
-    assert found["better"].difference.delta == compare(low, high).overall.passes.delta == 0.9
+    assert found["better"].difference.delta == compare(low, high).overall.delta == 0.9
 
 
 def test_holms_correction_counts_a_hypothesis_that_cannot_be_measured():

@@ -1,0 +1,1 @@
+"""`history`: the sweeps that are stored, and the revisions of one."""
