@@ -41,6 +41,14 @@ def alone(tmp_path):
 
 
 @pytest.fixture
+def page():
+    from tests.browser import browsing
+
+    with browsing() as opened:
+        yield opened
+
+
+@pytest.fixture
 def provider():
     with Provider() as server:
         yield server

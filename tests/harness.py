@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import secrets
 import signal
 import subprocess
@@ -143,6 +144,11 @@ class Harness:
         for worker in started:
             until(lambda pid=worker.pid: self.sql("SELECT 1 FROM workers WHERE name LIKE %s", f"{pid}-%"))
         return started
+
+    def view(self, **environment):
+        """Starts `view`, and returns its address."""
+        process = self.start("view", "--port", 0, **environment)
+        return until(lambda: re.search(r"http://[\d.:]+", process.log.read_text()))[0]
 
     def sql(self, query, *values):
         """On a connection that is kept, since tests poll and each new one costs a process."""

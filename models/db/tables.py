@@ -80,6 +80,7 @@ conversations = _table(
     Column("digest", Text, nullable=False, unique=True),
     _required("tier", Text),
     _required("key", AnyText),
+    Index("ix_conversations_key", "key", postgresql_using="hash"),  # A B-tree would refuse a long key.
 )
 
 messages = _table(
@@ -106,6 +107,7 @@ questions = _table(
     _required("labels", Json),
     Column("asked_at", DateTime),
     UniqueConstraint("conversation_id", "key"),
+    Index("ix_questions_key", "key"),
 )
 
 # One revision of a sweep. From the second revision on, the names are NAME@1, NAME@2 and so on.

@@ -181,7 +181,7 @@ def effects(base: Side, candidate: Side, deciding: Metric, by: str = "category")
     if by not in choices:
         raise BadInput(f"The questions have no label {by!r}. Choose from {', '.join(choices)}.")
     found = {}
-    for metric in (deciding, *(each for each in ALWAYS_TESTED if each.name != deciding.name)):
+    for metric in (deciding, *beside(deciding, (base, candidate))):
         members: dict[str, list[Pair]] = defaultdict(list)
         for key, pair in (pairs := pairs_of(base, candidate, metric)).items():
             question = questions[key]
@@ -190,6 +190,16 @@ def effects(base: Side, candidate: Side, deciding: Metric, by: str = "category")
             groups = as_family({name: metric.difference(members[name]) for name in sorted(members)})
             found[metric.name] = Effect(metric, metric.difference(list(pairs.values())), groups)
     return found
+
+
+def beside(deciding: Metric, sides: Sequence[Side]) -> list[Metric]:
+    """The other metrics to test. Recall can be compared across judges, and scores then cannot."""
+    has_one_judge = not (deciding.needs_evidence and any(other_judge(sides[0], side) for side in sides[1:]))
+    return [
+        each
+        for each in ALWAYS_TESTED
+        if each.name != deciding.name and (has_one_judge or each.needs_evidence)
+    ]
 
 
 def unlike_settings(base: Side, candidate: Side) -> dict[str, tuple[Any, Any]]:
@@ -249,7 +259,8 @@ def _cost_flag(
     cost = difference(pairs, flip=0, bound=math.inf)
     if cost.delta_ci and cost.delta_ci[0] > 0 and cost.candidate > _COSTS_MORE * cost.base:
         more = f"{cost.candidate / cost.base:.2f} times as much" if cost.base else "more"
-        yield f"{candidate.name} costs {more}, and gains nothing measurable."
+        finds_more = RECALL.name in found and found[RECALL.name].overall.verdict == "better"
+        yield f"{candidate.name} costs {more}, and gains nothing measurable{' in its answers' * finds_more}."
 
 
 def _context_flags(base: Side, candidate: Side, priced: tuple[prices.Price, prices.Price]) -> Iterator[str]:

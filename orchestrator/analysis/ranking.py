@@ -7,14 +7,14 @@ from math import comb
 from statistics import fmean
 from typing import Literal
 
-from orchestrator.analysis.comparison import Side
-from orchestrator.analysis.metrics import ALWAYS_TESTED, Metric
+from orchestrator.analysis.comparison import Side, beside
+from orchestrator.analysis.metrics import Metric
 from orchestrator.analysis.price import Price, price
 from orchestrator.analysis.statistics.paired import Difference, Pair, as_family
 
 CostBasis = Literal["dollars", "injected tokens"]
 # Whether an arm does better than those that cost less: measurably, only on its face, or not at all.
-Worth = Literal["yes", "unproven", "no"]
+Worth = Literal["cheapest", "yes", "unproven", "no"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,7 +90,7 @@ def rank(sides: Sequence[Side], metric: Metric) -> Ranking:
         ):
             worth[side.name] = "unproven"
         else:
-            worth[side.name], proven = "yes", side
+            worth[side.name], proven = "yes" if worth else "cheapest", side
     places = [Place(s, values[s.name], prices[s.name], behind.get(s.name), worth.get(s.name)) for s in ranked]
     return Ranking(sides[0].run.tier, metric, len(common), len(asked) - len(common), places, unranked, basis)
 
@@ -98,7 +98,7 @@ def rank(sides: Sequence[Side], metric: Metric) -> Ranking:
 def dissenting(sides: Sequence[Side], ranking: Ranking) -> list[Ranking]:
     """Rankings by other metrics that find the best arm worse than another, or tell a tie apart."""
     found = []
-    for metric in (each for each in ALWAYS_TESTED if each.name != ranking.metric.name):
+    for metric in beside(ranking.metric, sides):
         other = rank(sides, metric)
         worse = {p.side.name for p in other.places if p.against_best and not p.is_tied}
         if ranking.places[0].side.name in worse or (other.winner and not ranking.winner):

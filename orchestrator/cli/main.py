@@ -28,6 +28,7 @@ from orchestrator.features.studies.corrections.command import corrections
 from orchestrator.features.studies.fidelity.command import fidelity
 from orchestrator.features.studies.registered import command as registered
 from orchestrator.features.transfer.command import export, import_
+from orchestrator.features.view.command import view
 from orchestrator.infrastructure.local_mode import Down
 from orchestrator.rendering.console import say
 
@@ -43,7 +44,7 @@ def _group(name: str, help: str, *commands: Command) -> typer.Typer:
 
 # By the heading under which `--help` lists them.
 COMMANDS: dict[str, list[Command | typer.Typer]] = {
-    "Everyday commands": [run.run, operate.status, report, compare, diagnose, show, history],
+    "Everyday commands": [run.run, operate.status, report, compare, diagnose, show, history, view],
     "Set up a sweep": [start.demo, start.init, start.doctor, plan],
     "Control a sweep": [run.submit, operate.rerun, operate.pause, operate.resume, operate.cancel],
     "Gate a build": [

@@ -2,6 +2,7 @@
 
 import re
 import socket
+import threading
 from pathlib import Path
 from typing import Annotated
 
@@ -9,6 +10,7 @@ import typer
 
 from orchestrator.features.options import JsonFlag, Slots
 from orchestrator.infrastructure import connections
+from orchestrator.operations import listening
 from orchestrator.operations.supervisor import DEFAULT_SLOTS, FLOWER_PORT, stop_with_parent
 from orchestrator.rendering import terminal
 from orchestrator.rendering.console import emit, say
@@ -42,16 +44,20 @@ def worker(
 def flower(
     address: Annotated[str, typer.Option(help="Any but loopback needs MEMSWEEP_FLOWER_LOGIN.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=1, max=65535, help="The port to listen on.")] = FLOWER_PORT,
+    view_port: Annotated[int | None, typer.Option(hidden=True)] = None,
     attached: Attached = False,
 ) -> None:
-    """Serve Flower, a web dashboard of the workers and their tasks."""
-    from orchestrator.operations import flower
+    """Serve Flower, a web dashboard of the sweeps, the workers and their tasks."""
+    leaving = stop_with_parent() if attached else threading.Event()
+    login, broker = listening.login_for("Flower", address), connections.broker()
+    from orchestrator.operations.flower import server
 
-    if attached:
-        stop_with_parent()
-    login, broker = flower.login_for(address), connections.broker()
-    say(f"Flower: http://{address}:{port}/tasks")
-    flower.serve(broker, address, port, login)
+    if view_port:  # For `run`, which would pay for a second process with its start-up time.
+        from orchestrator.features.view.server import listen
+
+        listen(address, view_port, login)
+    say(f"Flower: {listening.url(address, port)}/tasks")
+    server.serve(broker, address, port, login, leaving)
 
 
 def down() -> None:

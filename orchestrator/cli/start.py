@@ -23,6 +23,7 @@ def demo() -> None:
     say("\nThat sweep used a small, model-written sample.\nTo run a full benchmark with real models:")
     say("  memsweep init\n  export OPENAI_API_KEY=...")
     _say_next_steps(Path("sweep.toml"), "memsweep run sweep.toml")
+    say("To browse these results, question by question:\n  memsweep view")
 
 
 def init(

@@ -15,7 +15,7 @@ from models.store.queue import sweeps
 from models.store.reading import results
 from models.sweep_file import JudgeSection
 from orchestrator.analysis.comparison import Comparison, Side, compare, other_data, other_judge, sides_of
-from orchestrator.analysis.metrics import Metric
+from orchestrator.analysis.metrics import PASS_RATE, Metric
 from orchestrator.planning import freeze, sweep_reader
 from orchestrator.rendering.console import say
 from orchestrator.rendering.text import listed
@@ -28,30 +28,32 @@ def side(db: Connection, name: str) -> Side:
 
 
 def stored(db: Connection, name: str) -> Side:
-    return _only(name, _grouped(name, _stored_runs(db, name)))
+    return _only(name, stored_sides(db, name))
 
 
 def sides(db: Connection, name: str) -> list[Side]:
     """One for each arm and tier that the name covers."""
     is_file = os.path.isfile(name)  # noqa: PTH113 (Path.is_file raises on a name that is too long.)
     if not is_file or sweeps.find(db, name) or baselines.find(db, name):
-        return _grouped(name, _stored_runs(db, name))
+        return stored_sides(db, name)
     contents = reader.read(Path(name))
     for warning in contents.warnings:
         say(f"{name}: {warning}")
     return _grouped(name, contents.runs)
 
 
-def _stored_runs(db: Connection, name: str) -> list[RunResults]:
+def stored_sides(db: Connection, name: str) -> list[Side]:
+    return _grouped(name, [results.read(db, run) for run in stored_runs(db, name)])
+
+
+def stored_runs(db: Connection, name: str) -> list[Run]:
     """A sweep comes before a baseline of the same name, unless the name is marked as a baseline's."""
     sweep = sweeps.find(db, name.partition("/")[0])
     if name.startswith(baselines.PREFIX) or (sweep is None and baselines.find(db, name)):
-        runs = list(baselines.named(db, name.removeprefix(baselines.PREFIX)).runs)
-    elif sweep is None and Path(name).suffix in (".json", ".jsonl", ".csv", ".parquet", ".gz"):
+        return list(baselines.named(db, name.removeprefix(baselines.PREFIX)).runs)
+    if sweep is None and Path(name).suffix in (".json", ".jsonl", ".csv", ".parquet", ".gz"):
         raise BadInput(f"{name!r} is no stored run. If it is a file, check its path, or import it.")
-    else:
-        runs = sweeps.runs_named(db, name)
-    return [results.read(db, run) for run in runs]
+    return sweeps.runs_named(db, name)
 
 
 def _grouped(name: str, runs: Sequence[RunResults]) -> list[Side]:
@@ -84,26 +86,28 @@ def comparison(
     base: Side, candidate: Side, by: str = "category", metric: Metric | None = None, *, force: bool
 ) -> Comparison:
     found = compare(base, candidate, by, metric)
-    return replace(found, flags=(*require_comparable(base, candidate, force=force), *found.flags))
+    return replace(
+        found, flags=(*require_comparable(base, candidate, found.metric, force=force), *found.flags)
+    )
 
 
-def require_comparable(base: Side, candidate: Side, *, force: bool) -> list[str]:
+def require_comparable(base: Side, candidate: Side, metric: Metric, *, force: bool) -> list[str]:
     """With `force`, it returns the reasons in place of raising them."""
-    reasons = why_incomparable(base, candidate)
+    reasons = why_incomparable(base, candidate, metric)
     if reasons and not force:
         lines = [f"{base.name} and {candidate.name} cannot be compared.", *reasons, "Or pass --force."]
         raise BadInput("\n".join(lines))
     return reasons
 
 
-def why_incomparable(base: Side, candidate: Side) -> list[str]:
+def why_incomparable(base: Side, candidate: Side, metric: Metric = PASS_RATE) -> list[str]:
     """Why a difference between the two would not be the memory's doing."""
     reasons = []
     if data := other_data(base, candidate):
         reasons.append(f"They were run on different data: {listed(data, 3)}.")
     # A judge that a table does not tell is shown as an unknown setting, since it may well be the same.
     known = all(each.run.settings.judge.judge.name != UNKNOWN for each in (base, candidate))
-    if known and (judge := other_judge(base, candidate)):
+    if known and not metric.needs_evidence and (judge := other_judge(base, candidate)):
         own, other = (base, candidate) if candidate.run.kind == "imported" else (candidate, base)
         first = "".join(
             f"`memsweep import {each.name}`, then " for each in (own, other) if not each.run.is_stored

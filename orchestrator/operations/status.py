@@ -19,11 +19,11 @@ from orchestrator.infrastructure import connections
 from orchestrator.planning.request import Request
 from orchestrator.rendering import terminal
 from orchestrator.rendering.console import err, say
-from orchestrator.rendering.document import Blocks, Line, Table, Text, Tone
+from orchestrator.rendering.document import Blocks, Line, Table, Text, Tone, Whisker
 from orchestrator.rendering.text import counted, dollars
 
 EXIT_STATUS = {"done": 0, "failed": 1, "cancelled": 1, "paused": 3, "running": 3}
-_TONES: dict[str, Tone] = {"paused": "warning", "done": "good", "failed": "bad", "cancelled": "warning"}
+TONES: dict[str, Tone] = {"paused": "warning", "done": "good", "failed": "bad", "cancelled": "warning"}
 _MAX_CAUSES = 8
 _NO_WORKER = "Work is waiting and no worker is listening"
 Observer = Callable[[Status], None]
@@ -95,12 +95,17 @@ def as_json(status: Status, spending: Spending) -> dict[str, Any]:
 
 def one_sweep(status: Status, spending: Spending) -> Blocks:
     states = [state for state in STATES if status.shards[state]]
-    rows = [
-        [name, *(str(stage.shards[s]) for s in states), f"{stage.done:,}/{stage.total:,} {UNITS[name]}"]
+    rows: list[list[Line | Whisker]] = [
+        [
+            name,
+            *(str(stage.shards[state]) for state in states),
+            f"{stage.done:,}/{stage.total:,} {UNITS[name]}",
+            Whisker(stage.done / stage.total if stage.total else 1, None, is_bar=True),
+        ]
         for name, stage in status.stages.items()
     ]
-    yield Text(status.sweep.name, "strong"), " is ", Text(status.state, _TONES.get(status.state, ""))
-    yield Table(["shards", *states, "progress"], rows)
+    yield Text(status.sweep.name, "strong"), " is ", Text(status.state, TONES.get(status.state, ""))
+    yield Table(["shards", *states, "progress", ""], rows)
     yield spent(status, spending)
     yield from advice(status)
 

@@ -17,7 +17,8 @@ from worker.machine import folders
 
 DEFAULT_SLOTS = 48
 DEFAULT_WORKERS = 2
-FLOWER_PORT = 5555
+FLOWER_PORT, VIEW_PORT = 5555, 5556
+STAY_MINUTES = 10  # For the dashboards, after a run that went wrong.
 _STOP_SECONDS = 10  # For a process to end, once it has no call in flight.
 _DROP_SECONDS = 3
 _ORPHAN_SECONDS = 330  # A call's default timeout, and a margin.
@@ -26,7 +27,7 @@ _MAX_RESTARTS = 10
 
 class Supervisor:
     def __init__(self, sweep: str) -> None:
-        self.sweep, self.flower_url = sweep, ""
+        self.sweep, self.flower_url, self.view_url = sweep, "", ""
         self.log = folders.home() / "logs" / f"{sweep}.log"
         self._workers: list[subprocess.Popen[bytes]] = []
         self._others: list[subprocess.Popen[bytes]] = []
@@ -49,9 +50,20 @@ class Supervisor:
             self._send_sweep_id(worker)
 
     def start_flower(self) -> None:
-        port = FLOWER_PORT if server.is_free(FLOWER_PORT) else server.free_port()
-        self._others.append(self._start(["flower", "--port", str(port)]))
-        self.flower_url = f"http://127.0.0.1:{port}/tasks"
+        """That process serves `view` too."""
+        port, view = (
+            each if server.is_free(each) else server.free_port() for each in (FLOWER_PORT, VIEW_PORT)
+        )
+        self._others.append(self._start(["flower", "--port", str(port), "--view-port", str(view)]))
+        self.flower_url, self.view_url = f"http://127.0.0.1:{port}/tasks", f"http://127.0.0.1:{view}"
+
+    def leave_flower(self) -> int | None:
+        """It outlives this command for a while. Returns its process id."""
+        if not self._others or (flower := self._others[0]).poll() is not None or not flower.stdin:
+            return None
+        with contextlib.suppress(BrokenPipeError), flower.stdin:
+            flower.stdin.write(b"stay")
+        return self._others.pop().pid
 
     def restart_dead(self) -> None:
         for index, worker in enumerate(self._workers):
@@ -128,14 +140,20 @@ def supervised(sweep: str, resuming_command: str = "the same command") -> Iterat
         raise SystemExit(130) from None
 
 
-def stop_with_parent() -> None:
-    """Standard input is a pipe from the parent, which closes even if that is killed."""
+def stop_with_parent() -> threading.Event:
+    """Standard input is a pipe from the parent, which closes even if that is killed.
+
+    If the parent wrote to it first, this process stays a while longer, and the event is set.
+    """
+    staying = threading.Event()
 
     def watch() -> None:
         while os.read(sys.stdin.fileno(), 1):
-            pass
+            staying.set()
+        time.sleep(60 * STAY_MINUTES * staying.is_set())
         os.kill(os.getpid(), signal.SIGTERM)
-        threading.Event().wait(_ORPHAN_SECONDS)
+        time.sleep(_ORPHAN_SECONDS)
         os._exit(1)
 
     threading.Thread(target=watch, name="parent", daemon=True).start()
+    return staying

@@ -12,10 +12,17 @@ from models.store.queue import sweeps, waits
 from models.store.queue.status import Status
 from orchestrator.infrastructure import connections
 from orchestrator.operations.status import EXIT_STATUS, advice, read, spent
-from orchestrator.operations.supervisor import DEFAULT_SLOTS, DEFAULT_WORKERS, Supervisor, supervised
+from orchestrator.operations.supervisor import (
+    DEFAULT_SLOTS,
+    DEFAULT_WORKERS,
+    STAY_MINUTES,
+    Supervisor,
+    supervised,
+)
 from orchestrator.planning import freeze
 from orchestrator.rendering import terminal
 from orchestrator.rendering.console import err, say
+from orchestrator.sections import addresses
 
 
 def queue_and_wait(
@@ -49,11 +56,14 @@ def wait_for_sweep(supervisor: Supervisor, workers: int | None, slots: int) -> S
         supervisor.assign(status.sweep.id)
         if supervisor.flower_url:
             say(f"Flower: {supervisor.flower_url}")
+            say(f"Results: {supervisor.view_url}{addresses.sweep(status.sweep.name)}")
         from orchestrator.operations.progress import follow  # Only now, so that the workers start sooner.
 
         name = numbered(status.sweep.name)  # Another command may revise the sweep meanwhile.
         follow(name, on_each_poll)
         status, spending = read(name)
+        if status.state in ("failed", "paused") and (pid := supervisor.leave_flower()):
+            say(f"Flower stays up for {STAY_MINUTES} minutes. To end it sooner: kill {pid}")
     else:
         say(f"Nothing is left to run in {name}, and no call was made.")
     supervisor.stop()

@@ -52,6 +52,10 @@ def _inherited(arms: Table, line: Sequence[str], where: str) -> Table:
 
 def _merged(parent: Table, child: Table) -> Table:
     merged = parent | child
+    if "api_key_env" not in child and any(
+        child.get(key, parent.get(key)) != parent.get(key) for key in ("url", "backend")
+    ):
+        merged.pop("api_key_env", None)
     for key, own in child.items():
         if isinstance(own, dict) and isinstance(base := parent.get(key), dict):
             changed = {name for name, value in own.items() if value != base.get(name)}

@@ -38,4 +38,8 @@ class Request:
         path = self.path.relative_to(here) if self.path.is_relative_to(here) else self.path
         words = ["run", str(path), *(word for each in self.overrides for word in ("--set", each))]
         flags = {"--retrieval-only": self.retrieval_only, "--revise": self.revise}
-        return [*words, *(flag for flag, is_set in flags.items() if is_set)]
+        return [
+            *words,
+            *(flag for flag, is_set in flags.items() if is_set),
+            *(["--note", self.note] if self.note else ()),
+        ]

@@ -10,6 +10,7 @@ from sqlalchemy import Connection
 
 from models.benchmark import Selection
 from models.results import Run
+from models.revisions import sweep_of
 from models.settings import RunSettings, Stage, digest, essentials
 from models.store.queue import sweeps
 from models.store.reading import finished
@@ -61,7 +62,9 @@ class StoredWork:
         self._runs: dict[tuple[Callee, str, str, int], list[Run]] = defaultdict(list)
         # Whether `run` would refuse the file. Other data is found only as `done` meets it.
         self.is_altered = False
-        ids = [*(each.id for each in revisions), *filter(None, [reused_sweep(db, file.reuse)])]
+        reused = reused_sweep(db, file.reuse)
+        shared = {sweep_of(each.name) for each in sweeps.every(db) if each.id == reused} | {file.name}
+        ids = [each.id for name in shared for each in sweeps.revisions(db, name)]
         for run in sweeps.runs_of_all(db, ids):
             with suppress(Blocked):  # It was imported, or its backend is no longer installed.
                 keys = call_keys(run.settings)

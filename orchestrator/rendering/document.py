@@ -3,9 +3,10 @@
 Every string is plain text. The writers keep it from acting as markup.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
+from urllib.parse import urlencode
 
 Tone = Literal["", "strong", "soft", "good", "bad", "warning", "code"]  # Code is never wrapped.
 Bounds = tuple[float, float]
@@ -15,6 +16,8 @@ Bounds = tuple[float, float]
 class Text:
     text: str
     tone: Tone = ""
+    # "/..." is another page, which only `view` links to. "?..." filters this page's list of questions.
+    link: str = ""
 
 
 Line = str | Text | tuple[str | Text, ...]  # A paragraph, or a cell.
@@ -45,6 +48,7 @@ class Whisker:
     bounds: Bounds | None
     tone: Tone = ""
     is_difference: bool = False
+    is_bar: bool = False  # A share of a whole, drawn from zero.
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,6 +94,7 @@ class Chart:
     note: str = ""
     log_x: bool = False
     y_from_zero: bool = False
+    whole_x: bool = False  # x counts things, so its ticks are whole numbers.
 
 
 @dataclass(frozen=True, slots=True)
@@ -109,20 +114,71 @@ class Details:
 
 
 @dataclass(frozen=True, slots=True)
+class Long:
+    """A text of which HTML shows the start, and the rest on request."""
+
+    text: str
+    shown: int  # Characters.
+    tone: Tone = ""
+
+
+@dataclass(frozen=True, slots=True)
 class Entry:
-    status: Text
+    """A question in a list. It opens to its blocks, or is a link to its own page."""
+
+    id: str
+    statuses: Sequence[str]  # Over all arms, and then in each. Empty in an arm that was not asked it.
+    causes: Sequence[Sequence[str]]  # In the same order.
     title: str
     category: str
     figures: str
-    blocks: Sequence["Block"]
+    blocks: Sequence["Block"] = ()
+    link: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Paging:
+    """For a list that a server has filtered, and cut to one page."""
+
+    path: str
+    subject: Sequence[tuple[str, str]]  # The part of the query that says whose questions these are.
+    chosen: Mapping[str, str]  # The filters in force.
+    counts: Mapping[str, int]  # By status, under the other filters. "" is all of them.
+    found: int
+    page: int
+    pages: int
+
+    def address(self, **changes: object) -> str:
+        query = {name: value for name, value in {**self.chosen, **changes}.items() if value}
+        return f"{self.path}?{encoded([*self.subject, *query.items()])}"
 
 
 @dataclass(frozen=True, slots=True)
 class FilteredList:
-    """Entries that open, and can be filtered by status, category and words. Only HTML shows it."""
+    """Entries that can be filtered by status, arm, category, cause and words. Only HTML shows it."""
 
-    statuses: Sequence[str]
+    statuses: Mapping[str, Tone]
+    choices: Mapping[str, Sequence[str]]  # By filter: arm, category and cause.
     entries: Sequence[Entry]
+    total: int
+    paging: Paging | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Field:
+    name: str
+    label: str
+    value: str = ""
+    suggestions: Sequence[str] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Form:
+    """It asks for another page. Only `view` shows it."""
+
+    path: str
+    fields: Sequence[Field]
+    button: str
 
 
 Block = (
@@ -136,9 +192,15 @@ Block = (
     | Chart
     | Columns
     | Details
+    | Long
     | FilteredList
+    | Form
 )
 Blocks = Iterable[Block]
+
+
+def encoded(query: Iterable[tuple[str, object]]) -> str:
+    return urlencode(list(query), safe="/@", errors="surrogatepass")
 
 
 def spans(line: Line) -> list[Text]:

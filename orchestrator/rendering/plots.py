@@ -56,6 +56,12 @@ def lay_out(chart: Chart) -> Layout:
     if chart.log_x:
         ticks = tuple(sorted({point.x for point in points}))
         across = Axis((math.log10(ticks[0]) - 0.1, math.log10(ticks[-1]) + 0.1))
+    elif chart.whole_x:
+        low, high = (int(end(point.x for point in points)) for end in (min, max))
+        across, ticks = (
+            Axis((low - 0.3, high + 0.3)),
+            tuple(range(low, high + 1, (high - low) // 8 + 1)),
+        )
     else:
         across = axis([0, *(point.x * 1.05 for point in points)], least_span=1e-6)
         ticks = across.ticks

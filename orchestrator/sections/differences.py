@@ -174,14 +174,12 @@ def changed_settings(unlike: Mapping[str, tuple[Any, Any]], most: int = 3) -> st
 
 
 def settings(names: Sequence[str], unlike: Mapping[str, Sequence[Any]]) -> Blocks:
-    unknown = [key for key, values in unlike.items() if all(each == UNKNOWN for each in values)]
-    rows = [[key, *map(setting, values)] for key, values in unlike.items() if key not in unknown]
-    if unlike:
-        yield Heading("Settings that differ or are unknown", "any of them may be the cause")
-    if rows:
+    unknown = [key for key, values in unlike.items() if UNKNOWN in values]
+    if rows := [[key, *map(setting, values)] for key, values in unlike.items() if key not in unknown]:
+        yield Heading("Settings that differ", "any of them may be the cause")
         yield Table(["setting", *names], rows)
     if unknown:
-        yield Text(f"Unknown in every run: {', '.join(unknown)}.", "soft")
+        yield Text(f"Not recorded for every run, so they may differ too: {', '.join(unknown)}.", "soft")
 
 
 def settings_of(sides: Sequence[Side]) -> Blocks:

@@ -1,20 +1,22 @@
 """A ranking of arms: its conclusion, its table and its JSON."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 from orchestrator.analysis.metrics import PASS_RATE
 from orchestrator.analysis.ranking import Place, Ranking
 from orchestrator.rendering.document import Blocks, Conclusion, Line, Table, Text, Whisker
 from orchestrator.rendering.text import ABSENT, counted, dollars, listed, p_value, whole
-from orchestrator.sections import caveats, differences
+from orchestrator.sections import addresses, caveats, differences
 
 
 def conclusion(ranking: Ranking, dissenting: Sequence[Ranking] = ()) -> Conclusion:
     """For two or more places."""
     (best, second, *_), metric = ranking.places, ranking.metric
     figure = f"{metric.title} {differences.value(best.value, metric)}"
+    if ranking.left_out and not metric.needs_evidence:
+        figure += f" on the {ranking.questions:,} questions that all arms have"
     if ranking.winner and second.against_best:
         lead = differences.amount(abs(second.against_best.delta), metric)[1:]
         sentence = f"{best.side.name} is the best arm ({figure}), {lead} ahead of {second.side.name}"
@@ -63,14 +65,15 @@ def _cost(place: Place, ranking: Ranking) -> float | None:
 def _row(place: Place, ranking: Ranking) -> list[Line | Whisker]:
     metric, behind = ranking.metric, place.against_best
     cost = dollars(place.price.total_usd) + ("" if place.price.includes_backend else " + ?")
+    compared = addresses.compare(place.side, ranking.places[0].side) if behind else ""
     return [
-        place.side.name,
+        Text(place.side.name, link=addresses.report(addresses.of_side(place.side))),
         Text(differences.value(place.value, metric), "strong"),
         differences.whisker(behind, metric),
         differences.change(behind.delta, metric) if behind else ABSENT,
         differences.change_interval(behind.delta_ci if behind else None, metric),
         p_value(behind.p_adjusted if behind else None),
-        _verdict(place, ranking),
+        replace(_verdict(place, ranking), link=compared),
         whole(place.price.injected_tokens) if ranking.cost_basis == "injected tokens" else cost,
         place.worth_its_cost or ABSENT,
     ]

@@ -1,17 +1,18 @@
 """Pass rates, the questions that failed, and the noise between repeats."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from models.results import RunResults
 from orchestrator.analysis import validity
 from orchestrator.analysis.comparison import Side
 from orchestrator.analysis.noise import noise
-from orchestrator.analysis.summary import Summary, failure_causes
-from orchestrator.rendering.document import Blocks, Heading, Pairs, Table, Text, Whisker
+from orchestrator.analysis.summary import Summary, failure_causes, summarise
+from orchestrator.rendering.document import Blocks, Heading, Line, Pairs, Table, Text, Whisker
 from orchestrator.rendering.text import ABSENT, counted, fraction, interval, percent, whole
+from orchestrator.sections import addresses
 
 
-def rates(first_header: str, summaries: Sequence[tuple[str, Summary]]) -> Blocks:
+def rates(first_header: str, summaries: Sequence[tuple[Line, Summary]]) -> Blocks:
     yield Table(
         [first_header, "planned", "scored", "failed", "", "pass", "95% CI", "mean"],
         [
@@ -30,6 +31,13 @@ def rates(first_header: str, summaries: Sequence[tuple[str, Summary]]) -> Blocks
     )
     if any(each.scored_conversations == 1 for _, each in summaries):
         yield Text("No interval where only one conversation is scored: it takes two or more.", "soft")
+
+
+def of_runs(runs: Mapping[str, RunResults]) -> Blocks:
+    links = {name: addresses.report(addresses.of_run(each.run)) for name, each in runs.items()}
+    return rates(
+        "run", [(Text(name, link=links[name]), summarise(each.outcomes)) for name, each in runs.items()]
+    )
 
 
 def standings(sides: Sequence[Side]) -> Blocks:

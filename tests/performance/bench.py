@@ -21,6 +21,7 @@ from tests.fakes.provider import Provider
 from tests.harness import KEY, MEMSWEEP, Harness, roles, until
 from tests.performance.judge import judge
 from tests.performance.measure import FACTS, Figure, beam, high_water_mb, run
+from tests.performance.pages import pages
 from tests.performance.peer import peer
 from tests.performance.size import size
 from tests.shared_data import shared
@@ -243,6 +244,7 @@ SCENARIOS = {
     "growth": growth,
     "large-file": large_file,
     "size": size,
+    "view": pages,
     "status": status,
     "workers": scale_out,
     "takeover": takeover,

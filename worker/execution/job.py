@@ -37,6 +37,7 @@ class Job:
         self.endpoints: dict[str, Endpoint] = {}  # By role.
         self.waits = Waits()
         self.writing = False  # A write to the backend is in flight.
+        self.waiting_for: str | None = None  # As of the last heartbeat.
         self.stopping = False
         self.task: asyncio.Task[None] | None = None
         self.in_flight: set[asyncio.Task[Any]] = set()
@@ -48,9 +49,10 @@ class Job:
         if self.done > self.reported:
             self.reported, self._progressed_at = self.done, now
         if (waited := now - self._progressed_at) < _REPORTED_AFTER:
+            self.waiting_for = None
             return Heartbeat(self.done, self.writing, waited=waited)
         wait = self.waits.foremost(self.task)
-        cause = self.services.database.outage or str(wait)
+        self.waiting_for = cause = self.services.database.outage or str(wait)
         return Heartbeat(self.done, self.writing, cause, waited, cause if wait.kind == Kind.ERROR else None)
 
     def stop(self) -> None:

@@ -12,7 +12,7 @@ import socket
 import sys
 import threading
 from collections.abc import Coroutine, Sequence
-from concurrent.futures import Future, wait
+from concurrent.futures import Future
 from datetime import timedelta
 from typing import Any, TypeVar
 
@@ -25,13 +25,12 @@ from models.errors import BadInput
 from models.store.queue import dispatch
 from models.store.queue.dispatch import Pool
 from worker.execution.database import Database, limit_idle_transactions
-from worker.execution.job import Job
 from worker.execution.services import Services
 from worker.llm.client import load_sdk
 from worker.runtime import app as celery_app
-from worker.runtime import broker, logs
+from worker.runtime import broker, logs, task_events
 from worker.runtime.reconciler import Reconciler
-from worker.runtime.shard_runner import STAGES, Runtime, ShardFailed, progress
+from worker.runtime.shard_runner import STAGES, Runtime
 
 R = TypeVar("R")
 log = logging.getLogger(__name__)
@@ -69,16 +68,10 @@ def serve(
     reconciler = Reconciler(runtime, Database(engine, _RECONCILER_THREADS), app, redis, pools, slots)
 
     def work_on(task: Task, shard_id: int) -> str:
-        jobs: list[Job] = []
-        outcome, shown = on_loop(runtime.execute(shard_id, jobs.append)), ""
-        while not wait([outcome], timeout=1).done:
-            if jobs and progress(jobs[0]) != shown:
-                shown = progress(jobs[0])
-                _send_progress(task, shown)
-        return outcome.result()
+        return task_events.follow(task, shard_id, lambda started: on_loop(runtime.execute(shard_id, started)))
 
     for stage in STAGES:
-        app.task(name=stage, bind=True, throws=(ShardFailed,))(work_on)
+        app.task(name=stage, bind=True, throws=(task_events.ShardFailed,))(work_on)
     reconciling: list[Future[None]] = []
     refusals: list[BadInput] = []
 
@@ -130,9 +123,3 @@ async def _warm_up(pools: Sequence[Pool]) -> None:
         await asyncio.sleep(_WARM_UP_DELAY)
     await asyncio.to_thread(load_sdk)
     gc.freeze()
-
-
-def _send_progress(task: Task, text: str) -> None:
-    # The name and label go along for a Flower that started after the task did.
-    with contextlib.suppress(Exception):  # Progress is not worth failing for while Redis is away.
-        task.send_event("task-progress", retry=False, result=text, name=task.name, args=task.request.argsrepr)

@@ -3,8 +3,9 @@
 import asyncio
 import logging
 from collections.abc import Callable, Coroutine
+from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import ValidationError
 from sqlalchemy import Connection
@@ -40,8 +41,12 @@ _TRIES_BESIDE_COMMAND = 20
 log = logging.getLogger(__name__)
 
 
-class ShardFailed(Exception):
-    """How Celery, and so Flower, learns of a failure that is already in Postgres."""
+@dataclass(frozen=True, slots=True)
+class Ending:
+    """How a task ended. `unfinished` means that the shard is left for a later task, or for none."""
+
+    state: Literal["done", "failed", "unfinished"]
+    summary: str
 
 
 class Runtime:
@@ -53,11 +58,10 @@ class Runtime:
         self.progressed: set[int] = set()  # The sweeps that finished a shard since the last heartbeat.
         self.services = services
 
-    async def execute(self, shard_id: int, started: Callable[[Job], None]) -> str:
-        """Returns a line for Flower."""
+    async def execute(self, shard_id: int, started: Callable[[Job], None]) -> Ending:
         work = None if self.closing else await self.services.database.run(self._claim, shard_id)
         if work is None:
-            return "nothing to do: the shard is not ready"
+            return Ending("unfinished", "not started: the shard is paused, cancelled or taken")
         logs.place.set({"run": work.run.name, "conversation": work.conversation, "stage": work.stage})
         job = self.jobs[work.lease] = Job(self.services, work)
         waits.current.set(job.waits)
@@ -74,15 +78,13 @@ class Runtime:
             fault = Paused() if job.task.cancelled() else job.task.exception()
             if fault is None:
                 self.progressed.add(work.sweep_id)
-            summary, cause = await self._end(job, fault)
+            ending = await self._end(job, fault)
         finally:
             del self.jobs[work.lease]
             self.services.running_shards[work.stage] -= 1
             self.slot_freed.set()
-        log.log(logging.ERROR if cause else logging.INFO, "%s", cause or summary)
-        if cause:
-            raise ShardFailed(cause)
-        return summary
+        log.log(logging.ERROR if ending.state == "failed" else logging.INFO, "%s", ending.summary)
+        return ending
 
     def stop_jobs(self) -> None:
         for job in self.jobs.values():
@@ -125,37 +127,38 @@ class Runtime:
         log.error("%s", shards.postpone(db, lease, cause) or cause)
         return None
 
-    async def _end(self, job: Job, fault: BaseException | None) -> tuple[str, str | None]:
+    async def _end(self, job: Job, fault: BaseException | None) -> Ending:
         """A command that is changing the sweep keeps no thread waiting, and no slot for long."""
         for _ in range(_TRIES_BESIDE_COMMAND):
             if ending := await self.services.database.run(self._conclude, job, fault):
                 return ending
             await asyncio.sleep(0.1)
         await self.services.database.run(shards.hand_back, job.work.lease)
-        return f"handed back at {progress(job)}: a command is changing the sweep", None
+        return Ending("unfinished", f"handed back at {progress(job)}: a command is changing the sweep")
 
-    def _conclude(
-        self, db: Connection, job: Job, fault: BaseException | None
-    ) -> tuple[str, str | None] | None:
+    def _conclude(self, db: Connection, job: Job, fault: BaseException | None) -> Ending | None:
         lease = job.work.lease
         if not shards.try_turn(db, job.work.sweep_id):
             return None
         if not shards.renew(db, {lease: Heartbeat(job.done)}, self.lease):
-            return "stopped: the shard was cancelled, or has another owner", None
+            return Ending("unfinished", "stopped: the shard was cancelled, or has another owner")
         if isinstance(fault, Outage):
-            return f"postponed: {fault}", shards.postpone(db, lease, str(fault))
+            gave_up = shards.postpone(db, lease, str(fault))
+            return Ending("failed", gave_up) if gave_up else Ending("unfinished", f"postponed: {fault}")
         if isinstance(fault, Blocked | Paused | LeaseLost):
             shards.hand_back(db, lease)
             if isinstance(fault, Blocked):
                 sweeps.pause(db, job.work.sweep_id, str(fault))
-            return f"handed back at {progress(job)}", None
+            paused = sweeps.why_paused(db, job.work.sweep_id)
+            why = f"the sweep is paused: {paused}" if paused else "it was stopped"
+            return Ending("unfinished", f"handed back at {progress(job)}, because {why}")
         cause = None if fault is None else str(fault)
         if fault is not None and not isinstance(fault, Failure):
             log.error("Unexpected error", exc_info=fault)
             first_line = without_keys(str(fault)).partition("\n")[0]
             cause = f"unexpected {type(fault).__name__}: {first_line[:200]}"
         shards.finish(db, lease, cause)
-        return progress(job), cause
+        return Ending("failed", cause) if cause else Ending("done", progress(job))
 
 
 def progress(job: Job) -> str:

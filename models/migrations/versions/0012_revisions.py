@@ -12,11 +12,12 @@ down_revision = "0011"
 QUESTION_RESULTS = """
 CREATE OR REPLACE VIEW question_results AS
 SELECT
-    split_part(sweeps.name, '@', 1) AS sweep, runs.arm, runs.tier, runs.repeat,
+    CASE WHEN sweeps.id = latest.id THEN latest.name ELSE sweeps.name END AS sweep,
+    runs.arm, runs.tier, runs.repeat,
     concat_ws('/', sweeps.name, runs.arm, runs.tier, runs.repeat) AS run,
     conversations.key AS conversation, questions.key AS question_id, questions.category, questions.labels,
     questions.text AS question, answers.text AS answer, scores.value AS score, scores.passed,
-    CASE WHEN scores.value IS NULL THEN coalesce(
+    CASE WHEN scores.value IS NULL AND (parts.judge_id IS NOT NULL OR retrievals.hits IS NULL) THEN coalesce(
         'ingest: ' || stopped.ingest,
         'answer: ' || CASE WHEN answers.output_id IS NULL THEN stopped.answer ELSE answers.error END,
         'judge: ' || coalesce(judged.error, stopped.judge)
@@ -51,6 +52,9 @@ SELECT
     runs.version
 FROM runs
 JOIN sweeps ON sweeps.id = runs.sweep_id
+JOIN (
+    SELECT split_part(name, '@', 1) AS name, max(id) AS id FROM sweeps GROUP BY 1
+) AS latest ON latest.name = split_part(sweeps.name, '@', 1)
 JOIN parts ON parts.run_id = runs.id
 JOIN conversations ON conversations.id = parts.conversation_id
 JOIN questions ON questions.conversation_id = parts.conversation_id

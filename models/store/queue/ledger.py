@@ -20,6 +20,7 @@ from models.store.rows import USAGE, as_json, insert_new, usage_of, values_of
 
 Admission = Literal["go", "wait", "stop"]
 _ALIVE = "EXISTS (SELECT FROM shards WHERE id = {0}.shard_id AND token = {0}.token AND state = 'running')"
+_NAME = f"(SELECT split_part(name, '{MARK}', 1) FROM sweeps AS named WHERE named.id = {{}})"
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,12 +84,18 @@ _CLAIM = text(f"""
         AS asked(sweep_id bigint, key text, shard_id bigint, token int, portable bool)
     JOIN sweeps ON sweeps.id = asked.sweep_id
     LEFT JOIN LATERAL (
-        SELECT * FROM replies
+        SELECT * FROM replies AS other
         WHERE key = asked.key AND text IS NOT NULL AND (
-            asked.portable OR sweep_id = sweeps.reuse_id OR split_part(sweeps.name, '{MARK}', 1)
-                = (SELECT split_part(name, '{MARK}', 1) FROM sweeps WHERE id = replies.sweep_id)
+            asked.portable OR {_NAME.format("other.sweep_id")}
+                IN ({_NAME.format("asked.sweep_id")}, {_NAME.format("sweeps.reuse_id")})
         ) LIMIT 1
     ) AS reused ON true
+    -- A call that another revision has in flight is waited for.
+    WHERE reused.text IS NOT NULL OR NOT EXISTS (
+        SELECT FROM replies AS other
+        WHERE key = asked.key AND sweep_id <> asked.sweep_id AND text IS NULL AND {_ALIVE.format("other")}
+            AND {_NAME.format("other.sweep_id")} = {_NAME.format("asked.sweep_id")}
+    )
     ORDER BY asked.sweep_id, asked.key
     ON CONFLICT (sweep_id, key) DO UPDATE SET shard_id = excluded.shard_id, token = excluded.token
         WHERE replies.text IS NULL AND NOT {_ALIVE.format("replies")}
@@ -132,8 +139,11 @@ _COMMIT = text(f"""
 def claim(db: Connection, claims: Sequence[Claim]) -> list[Reply | bool]:
     """For each: the committed reply, or whether this shard is now the one to ask for it."""
     rows = _upsert(db, _CLAIM, [values_of(claim) for claim in claims])
-    found = [(claim, rows[claim.sweep_id, claim.key]) for claim in claims]
-    return [_reply(row) or (row.shard_id, row.token) == (claim.shard_id, claim.token) for claim, row in found]
+    found = [(claim, rows.get((claim.sweep_id, claim.key))) for claim in claims]
+    return [
+        row is not None and (_reply(row) or (row.shard_id, row.token) == (claim.shard_id, claim.token))
+        for claim, row in found
+    ]
 
 
 def release(db: Connection, claims: Sequence[Claim]) -> list[None]:

@@ -11,6 +11,7 @@ from models.db import tables
 from models.db.tables import attempts, conversations, outputs, parts, runs, shards
 from models.settings import UNITS
 from models.store.queue import dispatch, sweeps, waits
+from models.store.queue.shards import ACTIVE
 
 STATES = ("waiting", "ready", "running", "done", "failed", "cancelled")
 
@@ -90,6 +91,16 @@ def of(db: Connection, sweep: sweeps.Sweep) -> Status:
     has_local, waiting = any(row.queue == "local" for row in rows), waits.of(db, sweep, unserved)
     live = sum(row.live for row in rows)
     return Status(sweep, stages, failure_groups, tuple(sorted(unserved)), has_local, waiting, live)
+
+
+def held(db: Connection) -> set[tuple[int, str]]:
+    """Each shard whose lease has not run out, with its worker."""
+    live = (shards.c.state == "running") & (shards.c.lease_until > func.now())
+    return {(id, worker) for id, worker in db.execute(select(shards.c.id, shards.c.worker).where(live))}
+
+
+def is_active(db: Connection, sweep_id: int) -> bool:
+    return bool(db.scalar(select(exists().where(shards.c.sweep_id == sweep_id, ACTIVE))))
 
 
 def stopping(sweep_id: int) -> ColumnElement[bool]:

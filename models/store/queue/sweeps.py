@@ -46,6 +46,11 @@ def every(db: Connection) -> list[Sweep]:
     return [Sweep(*row) for row in db.execute(_SELECT.order_by(sweeps.c.id))]
 
 
+def touched_since(db: Connection, time: datetime) -> list[Sweep]:
+    """Those that were submitted or resumed, or in which something succeeded."""
+    return [Sweep(*row) for row in db.execute(_SELECT.where(sweeps.c.succeeded_at > time))]
+
+
 def revisions(db: Connection, name: str) -> list[Sweep]:
     """All those of the named sweep, oldest first."""
     return [
@@ -105,6 +110,11 @@ def pause(db: Connection, sweep_id: int, reason: str) -> None:
     db.execute(update(sweeps).where(sweeps.c.id == sweep_id, sweeps.c.paused.is_(None)).values(paused=reason))
 
 
+def why_paused(db: Connection, sweep_id: int) -> str | None:
+    reason: str | None = db.scalar(select(sweeps.c.paused).where(sweeps.c.id == sweep_id))
+    return reason
+
+
 def resume(db: Connection, sweep_id: int, **values: Any) -> None:
     """Also sets these columns. Every paid call writes to the sweep's row, so a command does this last."""
     locks.limit_idling(db, sweep_id)
@@ -119,6 +129,10 @@ def runs_where(db: Connection, condition: ColumnElement[bool]) -> list[Run]:
 
 def runs_of(db: Connection, sweep: Sweep) -> list[Run]:
     return runs_where(db, runs.c.sweep_id == sweep.id)
+
+
+def count_runs(db: Connection, sweep: Sweep) -> int:
+    return db.scalar(select(func.count()).where(runs.c.sweep_id == sweep.id)) or 0
 
 
 def runs_of_all(db: Connection, sweep_ids: Collection[int]) -> list[Run]:

@@ -10,13 +10,16 @@ from models.memory import Memory
 from models.results import Outcome, Run
 from models.store.content import scopes
 from models.store.content.conversations import messages_at
+from models.store.rows import among
 
 
 def memories(db: Connection, run: Run, refs: Mapping[str, Collection[str]]) -> dict[str, dict[str, Memory]]:
     """By conversation and reference, those of the wanted memories that are on record."""
     ingests = select(conversations.c.key, parts.c.ingest_id).join(conversations)
     found = {}
-    for key, ingest_id in db.execute(ingests.where(parts.c.run_id == run.id)).all():
+    for key, ingest_id in db.execute(
+        ingests.where(parts.c.run_id == run.id, among(conversations.c.key, refs))
+    ).all():
         if refs.get(key) and (scope := scopes.row_in_use(db, ingest_id)):
             found[key] = scopes.by_ref(db, scope.name, refs[key])
     return found

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from sqlalchemy import Connection, Row, func, select
+from sqlalchemy import Connection, Row, any_, func, select
 
 from models.db import tables
 from models.db.tables import conversations, memories, parts, shards
@@ -31,6 +31,17 @@ def read(db: Connection, run: Run) -> RunResults:
     return RunResults(run, outcomes, ingests, fingerprints.of_run(db, run.id), digests)
 
 
+def read_around(db: Connection, run: Run, question_key: str) -> RunResults | None:
+    """Only the conversation that has this question, in a time that does not grow with the run."""
+    prefer_indexes(db)
+    asked = (tables.questions.c.key == question_key) & (tables.questions.c.id == any_(parts.c.question_ids))
+    query = select(parts, conversations.c.key).select_from(parts.join(conversations).join(tables.questions))
+    if not (rows := db.execute(query.where(parts.c.run_id == run.id, asked).limit(1)).all()):
+        return None
+    ingests = _ingests(db, [part for part in rows if part.ingest_id is not None])
+    return RunResults(run, tuple(_outcomes(db, list(rows))), tuple(ingests))
+
+
 def _outcomes(db: Connection, rows: list[Row[Any]]) -> Iterator[Outcome]:
     answer_ids, judge_ids = [part.answer_id for part in rows], [part.judge_id for part in rows]
     questions = content.questions_by_id(db, [id for part in rows for id in part.question_ids])
@@ -45,7 +56,8 @@ def _outcomes(db: Connection, rows: list[Row[Any]]) -> Iterator[Outcome]:
         stopped = {stage: causes.get(part._mapping[f"{stage}_id"]) for stage in STAGES}
         for id in sorted(part.question_ids):
             answer, items = answers.get(id), tuple(verdicts.get(id, {}).values())
-            error = None if id in scores else _error(answer, items, stopped)
+            is_done = id in scores or (part.judge_id is None and id in retrievals)
+            error = None if is_done else _error(answer, items, stopped)
             yield Outcome(part.key, questions[id], retrievals.get(id), answer, items, scores.get(id), error)
 
 

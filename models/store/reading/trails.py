@@ -11,6 +11,7 @@ from models.db.tables import memories, parts
 from models.results import Ingest, RunResults
 from models.settings import IngestSettings
 from models.store.content import conversations, scopes
+from models.store.rows import among
 from models.trail import Presence, Trace, Trail
 
 
@@ -32,9 +33,9 @@ def read(db: Connection, results: RunResults, wanted: Mapping[str, Wanted]) -> d
         if outcome.retrieval:
             searched[outcome.conversation].update(hit.ref for hit in outcome.retrieval.hits)
     found = {}
-    for part in db.execute(query.where(parts.c.run_id == results.run.id)).all():
-        if (asked := wanted.get(part.key)) is None:
-            continue
+    query = query.where(parts.c.run_id == results.run.id, among(tables.conversations.c.key, wanted))
+    for part in db.execute(query).all():
+        asked = wanted[part.key]
         trail = Trail(
             part.conversation_id, conversations.messages_at(db, part.conversation_id, asked.messages)
         )

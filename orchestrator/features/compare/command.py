@@ -1,5 +1,6 @@
 """The `compare` command."""
 
+import os
 from typing import Annotated
 
 import typer
@@ -30,13 +31,22 @@ def compare(
     """Say whether a change helped and what it costs, or rank the arms of a sweep."""
     from orchestrator.analysis.comparison import Comparison
     from orchestrator.features.compare import page, run, view
+    from orchestrator.operations import lookup
     from orchestrator.sections.next_step import next_step
 
     with snapshot() as db:
-        found = run.compare(db, names, metric, lower_is_better, by, force=force)
+        found = run.of_sides(
+            db, [lookup.sides(db, name) for name in names], metric, lower_is_better, by, force=force
+        )
         if html:
             page.save(db, found, html)
-        following = next_step(*run.next_command(db, found), full=full)
+        files = [name for name in names if os.path.isfile(name)]  # noqa: PTH113
+        words = (
+            ["import", files[0]]
+            if files and not isinstance(found, Comparison)
+            else run.next_command(db, found)
+        )
+        following = next_step(*words, full=full, force=force)
     if json:
         terminal.output(view.as_json(found) if isinstance(found, Comparison) else view.ranked_as_json(found))
     else:

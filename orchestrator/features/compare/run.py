@@ -31,12 +31,19 @@ class Revised:
     not_compared: Sequence[str]  # A sentence for each arm.
 
 
-def compare(
-    db: Connection, names: Sequence[str], metric: str | None, lower_is_better: bool, by: str, *, force: bool
+def of_sides(
+    db: Connection,
+    named: Sequence[Sequence[Side]],
+    metric: str | None,
+    lower_is_better: bool,
+    by: str,
+    *,
+    force: bool,
 ) -> Comparison | Ranked:
-    sides = [side for name in names for side in lookup.sides(db, name)]
+    """`named` has the sides of each name. Two names of one side each are compared, and others ranked."""
+    sides = [side for each in named for side in each]
     chosen = metric_named(metric, sides, lower_is_better=lower_is_better)
-    if len(names) == len(sides) == 2:
+    if len(named) == len(sides) == 2:
         return lookup.comparison(sides[0], sides[1], by, chosen, force=force)
     if by != "category":
         raise BadInput("--by groups the questions of two runs. Name two, each as SWEEP/ARM.")
@@ -53,15 +60,19 @@ def compare(
                 why_unmeasured([*(place.side for place in found.places), *found.unranked][:2], found.metric)
             )
         for place in found.places[1:]:
-            flags += lookup.require_comparable(found.places[0].side, place.side, force=force)
+            flags += lookup.require_comparable(found.places[0].side, place.side, found.metric, force=force)
         tiers.append((found, ranking.dissenting(tier, found)))
     if not tiers:
         sweep = sweeps.find(db, sides[0].run.sweep)
         previous = sweep and sweeps.previous(db, sweep)
-        example = f"`memsweep compare {previous.name} {names[0]}`" if previous else "a base and a candidate"
+        example = (
+            f"`memsweep compare {previous.name} {sides[0].run.sweep}`"
+            if previous
+            else "a base and a candidate"
+        )
         raise BadInput(
-            f"There is nothing to rank in {', '.join(names)}: it takes two arms of one tier, controls aside. "
-            f"Name two runs, such as {example}."
+            f"There is nothing to rank in {sides[0].run.sweep}: it takes two arms of one tier, "
+            f"controls aside. Name two runs, such as {example}."
         )
     return Ranked(sides, tiers, list(dict.fromkeys(flags)))
 

@@ -68,7 +68,7 @@ def diagnose(
         found, code = diagnosing.ask_model(found, subject, judge.judge, workers, keys_on_workers, budget)
     with snapshot() as db:
         if html:
-            page.save(db, found, subject, html)
+            page.page(found, subject).save(db, html)
         following = diagnosing.next_command(db, found, subject)
     full = full or show is not None or bool(min_scores)
     shown = view.document(found, 2 if show is None else show) if full else view.first_screen(found)

@@ -1,38 +1,49 @@
-"""`diagnose --html`: the diagnosis, and every question."""
+"""The page of a diagnosis."""
 
-from functools import partial
-from pathlib import Path
+from collections import defaultdict
+from collections.abc import Iterable
 
-from sqlalchemy import Connection
-
-from models.store.reading.details import memories
 from orchestrator.analysis import validity
 from orchestrator.analysis.comparison import Comparison, Side
 from orchestrator.features.diagnosis import view
+from orchestrator.features.diagnosis.causes import CAUSES
 from orchestrator.features.diagnosis.figures import Diagnosis
-from orchestrator.features.show import question_list
-from orchestrator.rendering import html
-from orchestrator.rendering.document import Block, Title
+from orchestrator.features.show import listing
+from orchestrator.features.show.page import Page
+from orchestrator.rendering.document import Block, Conclusion, Title
 from orchestrator.sections import caveats, differences
 
 
-def save(db: Connection, diagnosis: Diagnosis, subject: Side | Comparison, path: Path) -> None:
-    lookup = partial(memories, db)
-    conclusion: list[Block]
+def page(diagnosis: Diagnosis, subject: Side | Comparison) -> Page:
+    compared: list[Block] = []
     if isinstance(subject, Side):
-        sides, conclusion, questions = [subject], [], question_list.of_sides([subject], lookup, db)
+        sides, questions = [subject], listing.of_sides([subject], causes([diagnosis]))
     else:
-        sides = [subject.base, subject.candidate]
-        conclusion = [
-            *differences.settings(("base", "candidate"), subject.settings),
-            differences.conclusion(subject),
+        sides, questions = (
+            [subject.base, subject.candidate],
+            listing.of_comparison(subject, causes([diagnosis])),
+        )
+        compared = [
+            differences.conclusion(subject).sentence,
+            f"Changed: {differences.changed_settings(subject.settings)}.",
             *caveats.flags(subject.flags),
         ]
-        questions = question_list.of_comparison(subject, lookup, db)
-    opening: list[Block] = [
+    blocks: list[Block] = [
         *caveats.validity(validity.warnings(sides)),
-        Title(view.title(diagnosis)),
+        Title(f"Diagnosis of {view.title(diagnosis)}"),
+        Conclusion(None, view.headline(diagnosis)),
+        *compared,
+        *view.details(diagnosis),
         *caveats.of_runs({each.run.name: each for side in sides for each in side.runs}),
-        *conclusion,
     ]
-    html.save([*opening, *view.section(diagnosis), *questions], path)
+    return Page(blocks, questions)
+
+
+def causes(diagnoses: Iterable[Diagnosis]) -> listing.Causes:
+    """A question has more than one only if its repeats do."""
+    found: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for diagnosis in diagnoses:
+        for each in diagnosis.findings:
+            if CAUSES[each.cause] not in (known := found[diagnosis.name, each.case.outcome.question.key]):
+                known.append(CAUSES[each.cause])
+    return found

@@ -8,9 +8,20 @@ from orchestrator.features.diagnosis.causes import CANNOT_TELL, CAUSES, OF_REGRE
 from orchestrator.features.diagnosis.figures import Diagnosis, Pass, examples
 from orchestrator.features.diagnosis.risks import RISKS
 from orchestrator.features.diagnosis.score_thresholds import Thresholds
-from orchestrator.rendering.document import Blocks, Details, Heading, Pairs, Table, Text, Title
+from orchestrator.rendering.document import (
+    Blocks,
+    Details,
+    Heading,
+    Line,
+    Pairs,
+    Table,
+    Text,
+    Title,
+    Whisker,
+    encoded,
+)
 from orchestrator.rendering.text import ABSENT, counted, excerpt, percent, shortened, whole
-from orchestrator.sections import caveats
+from orchestrator.sections import addresses, caveats
 
 _MODEL_LABELLED = "model-labelled"
 _EXAMPLES_ON_A_PAGE = 3
@@ -24,11 +35,12 @@ _THRESHOLD_NOTE = (
 def document(diagnosis: Diagnosis, shown: int) -> Blocks:
     """With `shown` examples of each cause."""
     yield Title(title(diagnosis))
+    yield headline(diagnosis)
     yield from _body(diagnosis, shown, shown * _RISKS_PER_EXAMPLE)
 
 
 def first_screen(diagnosis: Diagnosis) -> Blocks:
-    yield f"{title(diagnosis)}: {_headline(diagnosis)}"
+    yield f"{title(diagnosis)}: {headline(diagnosis)}"
     yield from caveats.flags(list(_remarks(diagnosis)))
     if finding := diagnosis.typical:
         yield _causes(diagnosis)
@@ -44,23 +56,27 @@ def first_screen(diagnosis: Diagnosis) -> Blocks:
         )
 
 
-def section(diagnosis: Diagnosis) -> Blocks:
-    """For a page."""
+def section(diagnosis: Diagnosis, arm: str = "") -> Blocks:
+    """For a page. `arm` is its name in the filter of the page's questions, if that has one."""
     yield Heading("Why questions regressed" if diagnosis.base else "Why answers were wrong", diagnosis.name)
-    yield from _body(diagnosis, _EXAMPLES_ON_A_PAGE, len(diagnosis.at_risk))
+    yield headline(diagnosis)
+    yield from details(diagnosis, arm)
+
+
+def details(diagnosis: Diagnosis, arm: str = "") -> Blocks:
+    return _body(diagnosis, _EXAMPLES_ON_A_PAGE, len(diagnosis.at_risk), arm)
 
 
 def title(diagnosis: Diagnosis) -> str:
     return f"{diagnosis.name} against {diagnosis.base}" if diagnosis.base else diagnosis.name
 
 
-def _body(diagnosis: Diagnosis, shown: int, risks_shown: int) -> Blocks:
-    yield _headline(diagnosis)
+def _body(diagnosis: Diagnosis, shown: int, risks_shown: int, arm: str = "") -> Blocks:
     yield from caveats.flags(list(_remarks(diagnosis)))
     if not diagnosis.scored:
         return
     if diagnosis.findings:
-        yield from (_causes(diagnosis), _categories(diagnosis))
+        yield from (_causes(diagnosis, arm), _categories(diagnosis))
     for cause, findings in diagnosis.by_cause().items() if shown else ():
         chosen = examples(findings, shown)
         blocks = [block for finding in chosen for block in _example(finding)]
@@ -70,7 +86,7 @@ def _body(diagnosis: Diagnosis, shown: int, risks_shown: int) -> Blocks:
     yield Details("Score thresholds", "", [Text(_THRESHOLD_NOTE, "soft"), *thresholds])
 
 
-def _headline(diagnosis: Diagnosis) -> str:
+def headline(diagnosis: Diagnosis) -> str:
     count, scored = len(diagnosis.findings), diagnosis.scored
     if not scored:
         return "No question is scored, so there is nothing to explain."
@@ -100,13 +116,15 @@ def _remarks(diagnosis: Diagnosis) -> Iterator[str]:
         yield f"{labelled:,} of the causes {verb} {_MODEL_LABELLED}, by {diagnosis.model}."
 
 
-def _causes(diagnosis: Diagnosis) -> Table:
-    headers = ["cause", "count", "share", *([_MODEL_LABELLED] if diagnosis.model else ())]
-    rows = [
+def _causes(diagnosis: Diagnosis, arm: str = "") -> Table:
+    """On a page, each cause leads to all its questions."""
+    headers = ["cause", "count", "share", "", *([_MODEL_LABELLED] if diagnosis.model else ())]
+    rows: list[list[Line | Whisker]] = [
         [
-            CAUSES[cause],
+            Text(CAUSES[cause], link=f"?{encoded([('cause', CAUSES[cause]), *[('arm', arm)] * bool(arm)])}"),
             whole(len(each)),
             percent(len(each) / len(diagnosis.findings)),
+            Whisker(len(each) / len(diagnosis.findings), None, is_bar=True),
             whole(sum(one.by_model for one in each)),
         ]
         for cause, each in diagnosis.by_cause().items()
@@ -133,7 +151,8 @@ def _example(finding: Finding) -> Blocks:
     }
     rows = [(f"  {name}", shortened(" ".join(text.split()), 180)) for name, text in texts.items() if text]
     source = f"({_MODEL_LABELLED}) " if finding.by_model else ""
-    yield Text(question.key, "code")
+    runs = [case.run for case in (finding.base, finding.case) if case]
+    yield Text(question.key, "code", addresses.question(question.key, runs))
     yield Pairs([*rows, ("  why", source + shortened(finding.reason, 600))])
 
 

@@ -79,5 +79,5 @@ def gate(
         write_file(markdown, view.as_markdown(report), make_folder=True)
     if junit:
         write_file(junit, view.as_junit(report), make_folder=True)
-    terminal.output(view.as_json(report) if json else view.for_terminal(report, full), full=full)
+    terminal.output(view.as_json(report) if json else view.for_terminal(report, full, force), full=full)
     raise typer.Exit(_EXIT_STATUS[report.decision.result])

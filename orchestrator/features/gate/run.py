@@ -51,12 +51,12 @@ def check(
         base = lookup.side(db, baselines.PREFIX + against if baselines.find(db, against) else against)
     deciding = metric_named(metric, [base, candidate], lower_is_better=lower_is_better) or PASS_RATE
     warnings, flags = tuple(validity.warnings([base, candidate])), []
-    if needs_rescoring(base, candidate):
+    if not deciding.needs_evidence and needs_rescoring(base, candidate):
         base = _rescored(base, candidate, workers)
         flags.append(f"The baseline was rescored with the run's judge, as {base.run.sweep}.")
     # A side with no score has no judge to tell apart, and the gate will not pass it.
     if base.means(deciding) and candidate.means(deciding):
-        flags += lookup.require_comparable(base, candidate, force=force)
+        flags += lookup.require_comparable(base, candidate, deciding, force=force)
     if base.runs == candidate.runs:
         flags.append("The run is its own baseline, so nothing can differ.")
     decision = gate(base, candidate, limits, deciding)

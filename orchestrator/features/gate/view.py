@@ -5,6 +5,7 @@ from dataclasses import asdict
 from typing import Any
 from xml.etree import ElementTree
 
+from orchestrator.analysis.metrics import PASS_RATE
 from orchestrator.analysis.statistics.paired import Difference
 from orchestrator.features.gate.figures import Decision
 from orchestrator.features.gate.run import GateReport
@@ -38,12 +39,12 @@ def document(report: GateReport, full: bool = True) -> Blocks:
     yield from differences.settings(["base", "candidate"], report.settings)
 
 
-def for_terminal(report: GateReport, full: bool) -> Blocks:
+def for_terminal(report: GateReport, full: bool, force: bool) -> Blocks:
     """The result stands near the end too, since the end of a build's log is what is read."""
     yield from document(report, full)
     result = report.decision.result
     yield from next_step(
-        *report.next_command, full=full, after=Text(f"{_HEADLINES[result]}. ", _TONES[result])
+        *report.next_command, full=full, force=force, after=Text(f"{_HEADLINES[result]}. ", _TONES[result])
     )
 
 
@@ -135,7 +136,7 @@ def _other_metrics(decision: Decision) -> Iterator[str]:
 def _notes(report: GateReport) -> Iterator[str]:
     decision = report.decision
     yield from _other_metrics(decision)
-    tried = "tried as failed and as passed"
+    tried = "tried as failed and as passed" if decision.metric is PASS_RATE else "tried at worst and at best"
     if decision.unscored:
         yield f"{counted(decision.unscored, 'question')} without a score on one side: {tried}."
     if decision.missing:

@@ -3,6 +3,9 @@
 from orchestrator.features.options import JsonFlag, SweepOrAll
 from orchestrator.infrastructure.connections import snapshot
 from orchestrator.rendering import terminal
+from orchestrator.rendering.document import Text
+
+_HINT = Text("Each row is a sweep's latest revision. `memsweep history SWEEP` lists them all.", "soft")
 
 
 def history(sweep: SweepOrAll = None, json: JsonFlag = False) -> None:
@@ -11,8 +14,11 @@ def history(sweep: SweepOrAll = None, json: JsonFlag = False) -> None:
 
     with snapshot() as db:
         if sweep is None:
-            every = run.every_sweep(db)
-            terminal.output(view.sweeps_as_json(every) if json else view.sweeps(every), full=False)
+            every = run.listed(db, run.latest(db))
+            terminal.output(
+                view.sweeps_as_json(every) if json else [*view.sweeps(every), *[_HINT] * bool(every)],
+                full=False,
+            )
         else:
             found = run.revisions(db, sweep)
             terminal.output(view.revisions_as_json(found) if json else view.revisions(found), full=False)

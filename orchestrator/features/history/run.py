@@ -36,11 +36,15 @@ class Revision:
     results: Sequence[Result]
 
 
-def every_sweep(db: Connection) -> list[Listed]:
-    """The newest first."""
-    every = sweeps.every(db)
-    counts = Counter(sweep_of(each.name) for each in every)
-    latest = sorted({sweep_of(each.name): each for each in every}.values(), key=lambda each: -each.id)
+def latest(db: Connection) -> list[sweeps.Sweep]:
+    """Each sweep's latest revision, the newest first."""
+    return sorted(
+        {sweep_of(each.name): each for each in sweeps.every(db)}.values(), key=lambda each: -each.id
+    )
+
+
+def listed(db: Connection, latest: Sequence[sweeps.Sweep]) -> list[Listed]:
+    counts = Counter(sweep_of(each.name) for each in sweeps.every(db))
     ids = [each.id for each in latest]
     scored, arms, rates = totals.by_run(db, ids), defaultdict(set), defaultdict(list)
     for run in sweeps.runs_of_all(db, ids):

@@ -1,5 +1,6 @@
 """The list of sweeps and the list of revisions, for people and as JSON."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from datetime import UTC
@@ -10,8 +11,20 @@ from models.store.queue.ledger import Spending
 from models.store.queue.sweeps import Sweep
 from orchestrator.features.history.figures import Change
 from orchestrator.features.history.run import Listed, Revision
-from orchestrator.rendering.document import Blocks, Heading, Line, Pairs, Table, Text
+from orchestrator.rendering.document import (
+    Blocks,
+    Chart,
+    Conclusion,
+    Heading,
+    Line,
+    Pairs,
+    Point,
+    Table,
+    Text,
+    plain,
+)
 from orchestrator.rendering.text import ABSENT, counted, dollars, excerpt, fraction, listed, percent, whole
+from orchestrator.sections import addresses
 from orchestrator.sections.differences import changed_settings
 
 
@@ -19,27 +32,29 @@ def sweeps(found: Sequence[Listed]) -> Blocks:
     if not found:
         yield "There are no sweeps yet. Try `memsweep demo`."
         return
-    rows = [
+    rows: list[list[Line]] = [
         [
-            each.latest.name,
+            Text(each.latest.name, link=addresses.sweep(each.latest.name)),
             date(each.latest),
             each.state,
             whole(each.arms),
             percent(each.best_pass_rate),
-            _paid(each.spending),
+            _paid(each.spending) if each.spending.calls else ABSENT,
             excerpt(each.latest.note or "", 20),
         ]
         for each in found
     ]
     yield Table(["sweep", "date", "state", "arms", "best pass", "paid", "note"], rows, ("arms", "note"))
-    yield Text("Each row is a sweep's latest revision. `memsweep history SWEEP` lists them all.", "soft")
 
 
 def revisions(found: Sequence[Revision]) -> Blocks:
     has_tiers = len({result.tier for each in found for result in each.results}) > 1
     rows: list[list[Line]] = [
         [
-            f"@{number_of(each.sweep.name)}/{result.arm}" + f"/{result.tier}" * has_tiers,
+            Text(
+                f"@{number_of(each.sweep.name)}/{result.arm}" + f"/{result.tier}" * has_tiers,
+                link=addresses.report(f"{numbered(each.sweep.name)}/{result.arm}/{result.tier}"),
+            ),
             result.version or ABSENT,
             f"{result.scored:,}/{result.questions:,}",
             Text(percent(result.pass_rate), "strong"),
@@ -56,7 +71,27 @@ def revisions(found: Sequence[Revision]) -> Blocks:
     else:
         yield Table(["run", "version", "recall", "cost"], [[*row[:2], *row[-2:]] for row in rows])
     yield Heading("What changed", "and what was paid for new calls")
-    yield Pairs([(f"@{number_of(each.sweep.name)}", _story(each)) for each in found])
+    names = [each.sweep.name for each in found]
+    links = [Text(f"@{number_of(name)}", link=addresses.sweep(name)) for name in names]
+    yield Pairs(list(zip(links, map(_story, found), strict=True)))
+
+
+def overview(found: Sequence[Revision]) -> Blocks:
+    """For a page."""
+    latest = found[-1]
+    about = [] if latest.changes is None else [plain(_story(latest))]
+    yield Conclusion(
+        None, f"{counted(len(found), 'revision')}. The latest is {numbered(latest.sweep.name)}.", about
+    )
+    for title, key in (("Pass rate", "pass_rate"), ("Recall", "recall")):
+        series: dict[str, list[Point]] = defaultdict(list)
+        for each in found:
+            for result in (one for one in each.results if getattr(one, key) is not None):
+                series[f"{result.arm}/{result.tier}"].append(
+                    Point(number_of(each.sweep.name), getattr(result, key))
+                )
+        if any(len(points) > 1 for points in series.values()):
+            yield Chart(title, "revision", dict(series), "@{:.0f}".format, "{:.0%}".format, whole_x=True)
 
 
 def _story(revision: Revision) -> Line:

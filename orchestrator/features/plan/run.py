@@ -43,7 +43,10 @@ def plan_sweep(request: Request) -> PlannedSweep:
     file = request.read()
     with _database() as db:
         if db is None:
-            return _planned(file, request, freeze.arms(file, retrieval_only=request.retrieval_only), None)
+            whole = _planned(file, request, freeze.arms(file, retrieval_only=request.retrieval_only), None)
+            if connections.has_database():
+                whole.plan.warnings.append("The database cannot be reached, so this ignores stored results.")
+            return whole
         arms = frozen_arms(db, file, request)
         stored = StoredWork(db, file, arms, revise=request.revise)
         planned = None if stored.is_altered else _planned(file, request, arms, stored)

@@ -20,7 +20,7 @@ from orchestrator.analysis.ingest import ingest_figures
 from orchestrator.analysis.metrics import RECALL
 from orchestrator.analysis.price import price
 from orchestrator.analysis.retrieval import retrieval_metrics
-from orchestrator.analysis.summary import Summary, by_category, summarise
+from orchestrator.analysis.summary import Summary, by_category, failure_causes, summarise
 from orchestrator.benchmarks import published_view
 from orchestrator.rendering.document import Blocks, Conclusion, Heading, Line, Pairs, Table, Text, Title
 from orchestrator.rendering.text import (
@@ -45,7 +45,7 @@ def document(results: Sequence[RunResults], full: bool) -> Blocks:
 
 def _first_screen(results: Sequence[RunResults]) -> Blocks:
     runs, sides = _by_short_name(results), sides_of(results)
-    yield from caveats.validity(validity.warnings(sides))
+    yield from caveats.validity(warnings := validity.warnings(sides))
     yield from conclusions(sides)
     has_scores = not all(each.run.settings.retrieval_only for each in results)
     headers = ["run", "scored", "failed", "pass", "95% CI", "mean", "recall", "tokens", "cost"]
@@ -56,13 +56,20 @@ def _first_screen(results: Sequence[RunResults]) -> Blocks:
     yield Text("Tokens are injected per question. The cost is of ingest and answers alone.", "soft")
     if not all(costs(each).includes_backend for each in results):
         yield Text("+ ? Model costs inside an outside backend are unknown.", "warning")
-    if len(results) == 1 and has_scores and len(categories := by_category(results[0].outcomes)) > 1:
+    failed = failure_causes([outcome for each in results for outcome in each.outcomes])
+    if (
+        len(results) == 1
+        and has_scores
+        and not (warnings or failed)
+        and len(categories := by_category(results[0].outcomes)) > 1
+    ):
         yield from scores.rates("category", list(categories.items()))
     if has_scores:
         yield from published_view.section({name: [each] for name, each in runs.items()})
     yield from caveats.flags([flag for side in sides for flag in own_flags(side)])
     yield from caveats.of_runs(runs, full=False)
-    yield from scores.failures(results, most=3)
+    if not any(cause[:200] in warning for cause in failed for warning in warnings) or len(failed) > 1:
+        yield from scores.failures(results, most=2)
 
 
 def _figures(results: RunResults) -> list[Line]:
@@ -108,11 +115,10 @@ def _rate(side: Side) -> str:
     return f"{side.name} passes {percent(found.pass_rate)} of its scored questions{spread}"
 
 
-def one_run(results: RunResults, overview: Blocks = ()) -> Blocks:
-    """`overview` is what a page shows before the scores."""
+def one_run(results: RunResults) -> Blocks:
     name, overall = results.run.name, summarise(results.outcomes)
     side = Side(name, (results,))
-    yield from _opening(name, [side], {name: results}, overview)
+    yield from _opening(name, [side], {name: results}, ())
     passed = f"{overall.passed:,} passed of {overall.scored:,} scored"
     yield Heading("Scores", passed if overall.scored else "nothing is scored")
     yield from scores.rates("category", [("overall", overall), *by_category(results.outcomes).items()])
@@ -126,10 +132,11 @@ def one_run(results: RunResults, overview: Blocks = ()) -> Blocks:
 
 
 def side_by_side(results: Sequence[RunResults], overview: Blocks = ()) -> Blocks:
+    """`overview` is what a page shows before the scores."""
     runs, sides = _by_short_name(results), sides_of(results)
     yield from _opening(", ".join(dict.fromkeys(each.run.sweep for each in results)), sides, runs, overview)
     yield Heading("Scores")
-    yield from scores.rates("run", [(name, summarise(each.outcomes)) for name, each in runs.items()])
+    yield from scores.of_runs(runs)
     yield from scores.standings(sides)
     yield from scores.noise_between_repeats(sides)
     yield from _retrieval_and_cost(runs)
@@ -158,8 +165,8 @@ def _opening(title: str, sides: Sequence[Side], runs: Mapping[str, RunResults], 
     yield from caveats.validity(validity.warnings(sides))
     yield Title(title)
     yield from conclusions(sides)
-    yield from caveats.of_runs(runs)
     yield from overview
+    yield from caveats.of_runs(runs)
     yield from published_view.section({name: [each] for name, each in runs.items()})
 
 

@@ -92,8 +92,8 @@ def why_no_memories(run: Run, outcome: Outcome) -> str | None:
 
 
 def highlights(hits: Sequence[Ranked], top: int) -> list[Ranked]:
-    """The best hits, and as many again of the evidence further down."""
-    return [*hits[:top], *[hit for hit in hits[top:] if hit.evidence][:top]]
+    """The best hits, and the evidence further down."""
+    return [*hits[:top], *(hit for hit in hits[top:] if hit.evidence)]
 
 
 def graded(outcome: Outcome) -> list[Graded]:

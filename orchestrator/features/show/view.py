@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
+from itertools import zip_longest
 from typing import Any
 
 from models.results import Outcome
@@ -11,16 +12,21 @@ from orchestrator.rendering.document import (
     Block,
     Blocks,
     Columns,
+    Conclusion,
+    Details,
     Heading,
+    Long,
     Pairs,
     Subheading,
     Text,
     Title,
     Tone,
 )
-from orchestrator.rendering.text import ABSENT, UNKNOWN, counted, fraction, shortened, whole
+from orchestrator.rendering.text import ABSENT, UNKNOWN, counted, excerpt, fraction, shortened, whole
+from orchestrator.sections import addresses
 from orchestrator.sections.messages import message_name
 
+_LEAD = 300  # Characters of a question that lead its page.
 TONES: dict[str, Tone] = {"passed": "good", "missed": "bad", "failed": "warning", "pending": "soft"}
 
 
@@ -30,38 +36,55 @@ class Lengths:
 
     hits: int | None = None
     memory: int | None = None
-    evidence: int | None = None  # 0 leaves its text out.
+    evidence: int | None = None
     answer: int | None = None
     prompt: int | None = None  # 0 leaves the prompt out.
+    opens: bool = False  # On a page, a text that is cut can be opened.
+    has_every_hit: bool = False  # On a page, the hits beyond `hits` can be opened.
+
+    def cut(self, text: str, limit: int | None, tone: Tone = "") -> Block:
+        return Long(text, limit, tone) if self.opens and limit else Text(shortened(text, limit), tone)
 
 
 FULL, SHORT = Lengths(), Lengths(hits=10, memory=240, evidence=240, answer=2000, prompt=1200)
 
 
-def document(every: Sequence[Shown], lengths: Lengths) -> Blocks:
+def document(every: Sequence[Shown], lengths: Lengths, causes: Sequence[str | None] = ()) -> Blocks:
     outcome = every[0].outcome
     question = outcome.question
     yield Title(question.key)
     about = [question.category, f"conversation {outcome.conversation}", *question.labels.values()]
     yield Text(", ".join(about), "soft")
-    if question.text:
-        yield from (Heading("Question"), shortened(question.text, lengths.answer))
-    yield from expected(outcome, lengths, Heading)
+    heading = Subheading if lengths.opens else Heading
+    if lengths.opens:
+        verdicts = [f"{shown.run.name}: {figures.status(shown.outcome)}." for shown in every]
+        yield Conclusion(None, excerpt(question.text, _LEAD) or question.key, verdicts)
+    if len(question.text) > (_LEAD if lengths.opens else 0):
+        yield from (heading("Question"), lengths.cut(question.text, lengths.answer))
+    yield from expected(outcome, lengths, heading)
     if any(shown.outcome.question.text != question.text for shown in every):
         yield Text("The runs word this question differently. This is the first run's wording.", "warning")
-    yield Columns([(shown.run.name, list(pane(shown, lengths))) for shown in every])
+    yield Columns(
+        [
+            (
+                Text(shown.run.name, link=addresses.report(addresses.of_run(shown.run))),
+                list(pane(shown, lengths, cause)),
+            )
+            for shown, cause in zip_longest(every, causes)
+        ]
+    )
 
 
 def expected(outcome: Outcome, lengths: Lengths, heading: type[Heading | Subheading]) -> Blocks:
     question = outcome.question
     if question.reference:
-        yield from (heading("Reference"), shortened(question.reference, lengths.answer))
+        yield from (heading("Reference"), lengths.cut(question.reference, lengths.answer))
     if question.rubric:
         yield heading("Rubric")
         yield Pairs([(f"{number}.", item) for number, item in enumerate(question.rubric, 1)])
 
 
-def pane(shown: Shown, lengths: Lengths) -> Blocks:
+def pane(shown: Shown, lengths: Lengths, cause: str | None = None) -> Blocks:
     outcome, word = shown.outcome, figures.status(shown.outcome)
     detail = (
         f", score {fraction(outcome.score.value)}"
@@ -69,6 +92,8 @@ def pane(shown: Shown, lengths: Lengths) -> Blocks:
         else f": {outcome.error or 'no score yet'}"
     )
     yield Text(word, TONES[word]), detail
+    if cause:
+        yield from (Subheading("Why"), cause)
     parts = {
         "Answer": _answer,
         "Verdicts": _verdicts,
@@ -84,7 +109,7 @@ def pane(shown: Shown, lengths: Lengths) -> Blocks:
 def _answer(shown: Shown, lengths: Lengths) -> Iterator[Block]:
     answer = shown.outcome.answer
     yield (
-        shortened(answer.text, lengths.answer)
+        lengths.cut(answer.text, lengths.answer)
         if answer and answer.text
         else Text("There is none on record.", "soft")
     )
@@ -96,7 +121,7 @@ def _verdicts(shown: Shown, lengths: Lengths) -> Iterator[Block]:
         grade = "unscored" if each.score is None else f"score {each.score:.3g}"
         yield Text(grade, tones.get(each.score, "warning")), f" for: {each.item}"
         if said := each.error or each.reason:
-            yield Text(shortened(said, lengths.answer), "soft")
+            yield lengths.cut(said, lengths.answer, "soft")
 
 
 def _evidence(shown: Shown, lengths: Lengths) -> Iterator[Block]:
@@ -107,8 +132,8 @@ def _evidence(shown: Shown, lengths: Lengths) -> Iterator[Block]:
         else:
             result = "not known to be retrieved" if piece.injected is None else "not retrieved"
         yield Text(f"{name}: {result}", "good" if piece.injected else "warning")
-        if piece.text and lengths.evidence != 0 and (lengths is FULL or not piece.injected):
-            yield shortened(piece.text, lengths.evidence)
+        if piece.text and (lengths is not SHORT or not piece.injected):
+            yield lengths.cut(piece.text, lengths.evidence)
 
 
 def _memories(shown: Shown, lengths: Lengths) -> Iterator[Block]:
@@ -120,7 +145,18 @@ def _memories(shown: Shown, lengths: Lengths) -> Iterator[Block]:
     tokens = whole(retrieval.injected_tokens, UNKNOWN)
     yield Text(f"{len(retrieval.injected):,} of {len(hits):,} injected, {tokens} tokens", "soft")
     listed = figures.highlights(hits, lengths.hits or len(hits))
-    for hit in listed:
+    yield from _hits(shown, listed, lengths)
+    if len(listed) == len(hits):
+        return
+    more, ranks = counted(len(hits) - len(listed), "more hit"), {hit.rank for hit in listed}
+    if lengths.has_every_hit:
+        yield Details(more, "", list(_hits(shown, [hit for hit in hits if hit.rank not in ranks], lengths)))
+    else:
+        yield Text(f"[… {more}; show --full has all …]", "soft")
+
+
+def _hits(shown: Shown, hits: Sequence[figures.Ranked], lengths: Lengths) -> Iterator[Block]:
+    for hit in hits:
         score = ABSENT if hit.score is None else f"{hit.score:.3g}"
         yield (
             Text(f"#{hit.rank}  score {score}", "strong"),
@@ -128,11 +164,7 @@ def _memories(shown: Shown, lengths: Lengths) -> Iterator[Block]:
             *([Text("  EVIDENCE", "good")] if hit.evidence else ()),
             *([Text(f"  cut by {hit.cut}", "warning")] if hit.cut else ()),
         )
-        yield Text(
-            shortened(shown.text(hit) or "(no text on record)", lengths.memory), "soft" if hit.cut else ""
-        )
-    if len(listed) < len(hits):
-        yield Text(f"[… {counted(len(hits) - len(listed), 'more hit')}; show --full has all …]", "soft")
+        yield lengths.cut(shown.text(hit) or "(no text on record)", lengths.memory, "soft" if hit.cut else "")
 
 
 def _prompt(shown: Shown, lengths: Lengths) -> Iterator[Block]:
@@ -141,7 +173,7 @@ def _prompt(shown: Shown, lengths: Lengths) -> Iterator[Block]:
     if why := figures.why_no_prompt(shown):
         yield Text(why, "soft")
     for message in figures.prompt(shown) or ():
-        yield from (Text(message["role"], "strong"), shortened(message["content"], lengths.prompt))
+        yield from (Text(message["role"], "strong"), lengths.cut(message["content"], lengths.prompt))
 
 
 def as_json(every: Sequence[Shown]) -> dict[str, Any]:

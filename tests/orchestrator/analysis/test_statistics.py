@@ -111,7 +111,7 @@ def test_a_dearer_arm_is_worth_it_only_if_it_is_measurably_better():
 
     found = rank([arm(1, 5), arm(19, 5), arm(300, 15), arm(400, 10)], PASS_RATE)
     worth = {place.side.name: place.worth_its_cost for place in found.places}
-    assert worth == {"1": "yes", "19": "unproven", "300": "yes", "400": "no"}
+    assert worth == {"1": "cheapest", "19": "unproven", "300": "yes", "400": "no"}
 
 
 def test_repeats_are_not_counted_as_new_questions():

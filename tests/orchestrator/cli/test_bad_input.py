@@ -71,7 +71,7 @@ def test_an_unreachable_database_gets_a_message_without_a_traceback_or_the_passw
 
 def test_flower_is_not_served_beyond_loopback_without_a_login(memsweep, monkeypatch):
     monkeypatch.delenv("MEMSWEEP_FLOWER_LOGIN", raising=False)
-    with mock.patch("orchestrator.operations.flower.serve") as serve:
+    with mock.patch("orchestrator.operations.flower.server.serve") as serve:
         result = memsweep("flower", "--address", "0.0.0.0", code=2)
 
     assert "needs a login" in result.err and "MEMSWEEP_FLOWER_LOGIN" in result.err

@@ -52,6 +52,8 @@ def test_extends_takes_keys_but_no_price_of_another_model(read):
     answerer = { model = "small", price = { input = 1, output = 2 } }""").arms
     assert (arms["c"].unit, arms["c"].top_k, arms["c"].answerer.rpm) == ("session", 3, 5)
     assert (arms["b"].answerer.price.input, arms["c"].answerer.price) == (1, None)
+    text = '[arms.a]\nurl = "http://a"\napi_key_env = "K"\n[arms.b]\nextends = "a"\nurl = "http://b"'
+    assert read(text).arms["b"].api_key_env is None
 
 
 @pytest.mark.parametrize(

@@ -1,15 +1,17 @@
 """The daily loop: revisions, searches without answers, and what `plan` foretells of them."""
 
+import json
 import shutil
 import subprocess
 import sys
+import tomllib
 from collections import Counter
 
 import pytest
 
-from tests.fakes.memory_server import MemoryServer
+from tests.fakes.memory_server import MemoryServer, fail
 from tests.fakes.provider import error
-from tests.harness import role, roles
+from tests.harness import role, roles, until
 from tests.pages import ROOT, run_page
 from tests.shared_data import shared
 
@@ -70,7 +72,7 @@ def test_a_revision_on_beam_pays_only_for_what_differs_and_plan_foretells_it(mem
     ]
     assert revisions[1]["changes"] == [{"setting": "top_k", "before": 20, "after": 5, "arms": ["facts"]}]
     recalls = memsweep.sql(
-        "SELECT avg(recall) FROM question_results WHERE (sweep, arm) = (%s, 'facts') "
+        "SELECT avg(recall) FROM question_results WHERE (split_part(sweep, '@', 1), arm) = (%s, 'facts') "
         "GROUP BY revision ORDER BY revision",
         name,
     )
@@ -99,7 +101,40 @@ def test_a_revision_of_an_unchanged_file_measures_the_server_anew(memsweep, prov
     assert (ran[0]["sweep"], ran[0]["revision"]) == (f"{file.stem}@2", 2)
     assert ran[0]["comparisons"][0]["runs"]["base"] == [f"{file.stem}@1/mine/tiny/1"]
     rows = "SELECT DISTINCT revision, version, date < now() FROM question_results WHERE sweep = %s ORDER BY 1"
-    assert memsweep.sql(rows, file.stem) == [(1, "v1", True), (2, "v1", True)]
+    assert memsweep.sql(rows, file.stem) == [(2, "v1", True)]
+
+
+def test_revisions_that_overlap_or_are_reused_pay_for_no_call_twice(memsweep, provider):
+    provider.latency = 1
+    settings = {"benchmark": TWO, "arms": {"facts": {"strategy": "facts"}}, **roles(provider)}
+    memsweep("submit", file := memsweep.sweep(**settings))
+    until(lambda: provider.calls)
+    memsweep.run(file, "--revise", "--retrieval-only")
+    memsweep("status", f"{file.stem}@1", "--watch")
+    other = memsweep.sweep(reuse=file.stem, **settings)
+    assert planned(memsweep, other) == {}
+    memsweep.run(other)
+    assert set(Counter(call.digest for call in provider.calls).values()) == {1}
+
+
+def test_recall_is_compared_across_judges_and_a_failed_search_fails_only_its_question(
+    memsweep, provider, server
+):
+    file = memsweep.sweep(benchmark=TWO, arms={"mine": {"backend": "http", "url": server.url}})
+    memsweep.run(file)
+    memsweep.run(
+        memsweep.sweep(**tomllib.loads(file.read_text()) | {"judge": role(provider, "judge")}), "--revise"
+    )
+    pair = (f"{file.stem}@1", file.stem)
+    assert "judges differ" in memsweep("compare", *pair, code=2).err
+    found = memsweep("compare", *pair, "--metric", "recall", "--json").json
+    assert (found["delta"], found["pass_rate"]) == (0, None)
+
+    refused = json.loads(memsweep.export(file.stem).splitlines()[0])["question"]
+    server.script = lambda request: fail(400) if request.body.get("query") == refused else None
+    (run,) = memsweep.run(file, "--revise", "--retrieval-only", "--json", code=1).json["runs"]
+    failed = memsweep.sql("SELECT count(error) FROM question_results WHERE sweep = %s", file.stem)
+    assert run["failed"] == failed[0][0] == 1
 
 
 def test_every_command_takes_a_revisions_name(memsweep):

@@ -1,19 +1,8 @@
-import os
-import shutil
-
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
+from tests.browser import fits_a_phone
 from tests.shared_data import shared
-
-
-@pytest.fixture
-def page():
-    program = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
-    if program is None:
-        (pytest.fail if os.environ.get("CI", "").lower() == "true" else pytest.skip)("needs chromium on PATH")
-    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=program) as browser:
-        yield browser.new_page(offline=True)
 
 
 @pytest.mark.slow
@@ -22,19 +11,18 @@ def test_the_published_comparison_opens_offline_filters_and_shows_a_question(pag
         memsweep("import", shared(f"published/{file}"), "--name", name)
     file = tmp_path / "comparison.html"
     found = memsweep("compare", "browsed-50", "browsed-200", "--html", file, "--json").json
-    requests, complaints = [], []
+    requests = []
+    page.context.set_offline(True)
     page.on("request", lambda request: requests.append(request.url))
-    page.on("pageerror", lambda error: complaints.append(error))
-    page.on("console", lambda message: complaints.append(message.text))  # A blocked request lands here.
     page.goto(file.as_uri())
 
-    count, listed = page.locator("#count"), page.locator("#questions details:not([hidden])")
+    count, listed = page.locator("#count"), page.locator("#questions > details:not([hidden])")
     expect(page.locator(".conclusion")).to_contain_text("cannot tell browsed-200 from browsed-50")
-    assert (
-        page.get_by_text("Settings that differ").bounding_box()["y"]
-        < page.locator(".conclusion").bounding_box()["y"]
+    expect(page.locator(".conclusion")).to_contain_text("passes with a score of 0.5")
+    expect(page.locator("h2:has-text('Settings that differ') + .wide td")).to_have_text(
+        ["top_k", "50", "200"]
     )
-    expect(page.locator("h2:has-text('Pass rate') + .wide circle")).to_have_count(11)
+    expect(page.locator("h2:has-text('Pass rate') + .wide circle")).to_have_count(10)
     expect(page.locator("figure")).to_contain_text("is unknown")
     expect(count).to_contain_text("700 of 700")
     page.click("button[value=gain]")
@@ -44,13 +32,15 @@ def test_the_published_comparison_opens_offline_filters_and_shows_a_question(pag
     expect(listed).to_have_count(found["regressions"])
     page.select_option("#category", label="temporal_reasoning")
     expect(listed).to_have_count(found["categories"]["temporal_reasoning"]["regressions"])
-    key = listed.last.locator("code").text_content()
+    expect(page.locator("button[value='']")).to_have_text("all 70")
+    key = listed.last.get_attribute("data-id")
     page.fill("#search", key.upper())
     expect(listed).to_have_count(1)
 
     panes = listed.locator(".pane")
     expect(panes.first).to_be_hidden()
-    listed.locator("summary").click()
+    listed.locator("summary").first.press("Enter")
+    expect(listed.locator("code")).to_contain_text("memsweep show browsed-50@1/")
     runs = memsweep("show", "browsed-50", "browsed-200", key, "--json").json["runs"]
     for pane, run, word in zip(panes.all(), runs, ("passed", "missed"), strict=True):
         expect(pane).to_be_visible()
@@ -58,4 +48,44 @@ def test_the_published_comparison_opens_offline_filters_and_shows_a_question(pag
             expect(pane).to_contain_text(expected)
         assert run["memories"] is None and run["prompt"] is None
     assert panes.first.bounding_box()["y"] == panes.last.bounding_box()["y"]
-    assert (requests, complaints) == ([file.as_uri()], [])
+    assert requests == [file.as_uri()]
+
+    address = page.url
+    page.go_back()
+    expect(panes.first).to_be_hidden()
+    page.go_back()
+    expect(page.locator("#search")).to_have_value("")
+    page.go_back()
+    expect(page.locator("#category")).to_have_value("")
+    page.go_forward()
+    expect(page.locator("#category")).to_have_value("temporal_reasoning")
+    expect(listed).to_have_count(found["categories"]["temporal_reasoning"]["regressions"])
+    page.goto("about:blank")
+    page.goto(address)
+    expect(panes.first).to_be_visible()
+    assert fits_a_phone(page) and page.complaints == []
+
+
+@pytest.mark.slow
+def test_a_report_filters_by_arm_and_cause_and_opens_a_long_memory(page, memsweep, tmp_path):
+    beam = {"name": "beam", "path": shared("beam"), "conversations": "0,1"}
+    memsweep.run(sweep := memsweep.sweep(benchmark=beam, arms={"k": {"top_k": [1, 5]}}))
+    memsweep("report", sweep.stem, "--html", file := tmp_path / "report.html")
+    causes = memsweep("diagnose", f"{sweep.stem}/k-top_k-1", "--json").json["causes"]
+    page.goto(file.as_uri())
+    listed = page.locator("#questions > details:not([hidden])")
+
+    page.get_by_role("link", name="stored but not retrieved").first.click()
+
+    expect(page.locator("#arm")).to_have_value("k-top_k-1/100K")
+    expect(page.locator("#count")).to_contain_text(f"{causes['not_retrieved']} of 40")
+    listed.last.locator("summary").first.click()
+    (run,) = memsweep("show", f"{sweep.stem}/k-top_k-5", listed.last.get_attribute("data-id"), "--json").json[
+        "runs"
+    ]
+    pane = listed.last.locator(".pane").last
+    for text in pane.locator(".long summary").all():
+        text.click()
+    for whole in (run["memories"][0], *run["evidence"]):
+        expect(pane).to_contain_text(whole["text"][-80:], use_inner_text=True)
+    assert fits_a_phone(page) and page.complaints == []

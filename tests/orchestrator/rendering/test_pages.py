@@ -40,14 +40,18 @@ def run(scores, **chosen):
     return run_results(outcomes, **chosen)
 
 
+def written(page, lookup):
+    return html.render([*page.blocks, *question_list.section(page.questions, lookup, None)])
+
+
 def compared(base, candidate, lookup=lambda run, refs: {}):
     return Parsed(
-        html.render(compare_page.document(compare(Side("old", (base,)), Side("new", (candidate,))), lookup))
+        written(compare_page.page(compare(Side("old", (base,)), Side("new", (candidate,)))), lookup)
     )
 
 
 def report_page(results, lookup=lambda run, refs: {}):
-    return html.render(sweep_page.document(results, lookup))
+    return written(sweep_page.page(results), lookup)
 
 
 def printed(shown, full=False):
@@ -66,6 +70,30 @@ def test_a_long_list_keeps_the_questions_that_matter_and_counts_the_rest(monkeyp
     assert "6 of the 32 questions, and leaves out 26 (unchanged: 20, regression: 6)" in page.text
     assert report.statuses == ["passed"] + ["missed"] * 10 + ["unscored"]
     assert "leaves out" not in Parsed(report_page([run([1, 0])])).text
+
+
+def test_a_file_keeps_to_its_size_and_holds_a_long_text_once(monkeypatch):
+    monkeypatch.setattr(question_list, "MOST_BYTES", 60_000)
+    monkeypatch.setattr(html, "_FILE_BYTES", 100_000)
+    refs = ["shared", *map(str, range(200))]
+    memories = {ref: Memory(ref, f"<{'word ' * 1000}end of {ref}") for ref in refs}
+    outcomes = [
+        outcome(n % 2, key=f"q{n}", hits=[hit(0, ref="shared"), hit(1, ref=str(n))]) for n in range(200)
+    ]
+
+    page = report_page([run_results(outcomes)], lambda run, refs: {"0": memories})
+
+    assert len(page.encode()) < 125_000 and page.count("end of shared") == 1
+    assert "no room for the rest" in page and set(Parsed(page).statuses) == {"missed"}
+
+
+def test_a_control_does_not_count_in_a_questions_status():
+    floor = run([0, 0], arm="floor")
+    answer = floor.run.settings.answer.model_copy(update={"control": "none"})
+    floor = replace(
+        floor, run=replace(floor.run, settings=floor.run.settings.model_copy(update={"answer": answer}))
+    )
+    assert Parsed(report_page([run([1, 1]), run([1, 0], arm="b"), floor])).statuses == ["passed", "mixed"]
 
 
 def test_a_long_table_is_cut_and_says_so():
@@ -94,7 +122,7 @@ def test_stored_text_stays_text():
 
 def test_each_common_question_is_listed_with_what_became_of_it():
     page = compared(run([0, 1, 1, 1, 1]), run([1, 0, 0.5, None]))
-    assert page.statuses == ["gain", "regression", "unchanged", "unscored"]
+    assert page.statuses == ["gain", "regression", "score down", "unscored"]
 
 
 def test_an_unknown_cost_is_said_and_not_plotted():

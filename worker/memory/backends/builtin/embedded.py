@@ -55,7 +55,7 @@ class EmbeddedBuiltin(Builtin):
         if self._embedded_by - {(_stamp(made), made.vectors[0].shape[1])}:
             raise Failure(
                 f"embedder {self._embedder.name}: it is not the model that embedded the memories; "
-                "give every worker the same one, or start afresh with `run --revise`"
+                "give every worker the same one, or start afresh with `run --new`"
             )
         started = time.perf_counter()
         async with self._ranking:

@@ -1,0 +1,1 @@
+"""`view`: every stored result, served read-only to a browser."""

@@ -1,0 +1,1 @@
+"""Flower, with a row for each sweep and a list that refreshes."""
