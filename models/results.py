@@ -47,6 +47,20 @@ class Usage:
 
 
 @dataclass(frozen=True, slots=True)
+class Metered:
+    """A backend's own calls to one model in one stage. Tokens and cost are the sums of what is known."""
+
+    stage: Stage
+    model: str
+    calls: int  # Those that the provider served, or may have.
+    input_tokens: int
+    output_tokens: int
+    cost_usd: float
+    unknown_cost: int  # Calls that `cost_usd` leaves out.
+    failed: int  # Calls that the backend got an error for.
+
+
+@dataclass(frozen=True, slots=True)
 class Extraction:
     """What the extractor made of a chunk: facts, or the reason for storing it raw."""
 
@@ -172,6 +186,10 @@ class Ingest:
     query_embeddings: tuple[Usage, ...] = ()  # And for its questions.
     warnings: tuple[str, ...] = ()  # What the backend did that puts the scores in doubt.
     chunks_without_memories: int | None = None  # Chunks of which a `native` backend made no memory.
+    # For its ingest, searches and clean-up. None unless a meter saw them all. A server's calls may stand
+    # under another conversation of the same run.
+    metered: tuple[Metered, ...] | None = None
+    tokens: int | None = None  # The conversation's length, if ingesting it can cost anything.
 
 
 @dataclass(frozen=True, slots=True)

@@ -33,7 +33,7 @@ DEFAULT_CONTEXT = 8192
 JUDGING = ("judge.", "protocol", "order_prompt")  # How the names of the judge's settings start.
 _MAY_CHANGE = (
     *("access", "price", "listed", "reuse_verdicts", "imported", "untold", "wrong_gold"),
-    *("keep_memories", "delete_scope", "allow_empty", "max_fallback_share"),
+    *("keep_memories", "delete_scope", "allow_empty", "max_fallback_share", "meter"),
 )
 
 
@@ -103,6 +103,14 @@ class Embedder(Model):
     pooling: Literal["cls"] | None = None  # None is the mean of the tokens.
 
 
+class Meter(Section):
+    """Where a backend's own model calls are forwarded to. Each call names its model itself."""
+
+    chat: Model
+    embeddings: Model
+    port: int | None = None  # None for a backend inside the worker, which has a private meter.
+
+
 class BackendSettings(Section):
     name: str
     url: str | None = None
@@ -110,6 +118,7 @@ class BackendSettings(Section):
     options: dict[str, JsonValue] = {}
     delete_scope: bool = False
     access: Access = Access()
+    meter: Meter | None = None
 
 
 class IngestSettings(Section):

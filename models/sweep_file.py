@@ -167,6 +167,13 @@ class EmbedderSection(ModelSection):
     pooling: Literal["mean", "cls"] = "mean"
 
 
+class MeterSection(Access):
+    port: Annotated[int, Field(ge=1, le=65535)] | None = None
+    base_url: ModelUrl | None = None
+    price: Price | None = None
+    embedding_price: EmbeddingPrice | None = None
+
+
 class JudgeFile(Section):
     """A sweep file, of which only the judge, the name and the benchmark's name are needed."""
 
@@ -183,6 +190,7 @@ class ArmSection(Access):
     url: Url | None = None
     version: Annotated[str | None, BeforeValidator(_quoted)] = None
     options: dict[str, JsonValue] = {}  # The backend checks them.
+    meter: MeterSection | None = None
     keep_memories: bool | None = None
     delete_scope: bool = False
     allow_empty: bool = False

@@ -286,6 +286,8 @@ scopes = _table(
     Column("backend", Json),  # Its settings, so that the scope can be cleaned up when no run has it.
     _required("released", Boolean, "false"),  # Deleting has begun.
     _required("cleaned", Boolean, "false"),  # The backend was seen to hold nothing of it.
+    _required("metered", Boolean, "false"),  # It had a meter from its first write.
+    Column("tokens", Integer),  # Of the conversation.
     _created(),
     CheckConstraint("state IN ('open', 'complete', 'abandoned')", "known_state"),
     Index("one_scope_in_use", "output_id", unique=True, postgresql_where="state <> 'abandoned'"),
@@ -335,6 +337,43 @@ embeddings = _table(
     _owner("output_id", "outputs", primary_key=True),
     Column("key", Text, primary_key=True),
     *_usage(),
+)
+
+# A backend's own model calls. Each is also in the ledger, under the same id.
+metered_calls = _table(
+    "metered_calls",
+    _owner("output_id", "outputs", primary_key=True),
+    Column("id", Uuid, primary_key=True),
+    _required("stage", Text),
+    _required("model", AnyText),
+    _required("calls", Integer),
+    _required("input_tokens", BigInteger),
+    _required("output_tokens", BigInteger),
+    _required("cost_usd", Double),
+    _required("unknown_cost", Integer),
+    _required("failed", Integer),
+)
+
+# The heartbeat of the meter on each port.
+meters = _table(
+    "meters",
+    Column("port", Integer, primary_key=True, autoincrement=False),
+    _required("seen_at", Instant),
+    Column("called_at", Instant),  # When it last had a call.
+    _required("closing", Boolean),
+)
+
+# A shard's last turn at a metered server. See `store.content.turns`.
+turns = _table(
+    "turns",
+    _owner("shard_id", "shards", primary_key=True),
+    _required("token", Integer),
+    _required("port", Integer),
+    _required("taken_at", Instant),
+    _required("open", Boolean),
+    _required("spoiled", Boolean),
+    Index("ix_turns_open", "port", postgresql_where="open"),
+    Index("ix_turns_latest", "port", "taken_at"),
 )
 
 retrievals = _table(

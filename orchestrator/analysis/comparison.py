@@ -12,6 +12,7 @@ from models.errors import BadInput
 from models.results import Outcome, Run, RunResults
 from models.settings import JUDGING, UNKNOWN, essentials, is_after_search
 from orchestrator.analysis import price as prices
+from orchestrator.analysis.backend_cost import backend_cost, gaps
 from orchestrator.analysis.metrics import ALWAYS_TESTED, MEAN_SCORE, PASS_RATE, RECALL, Metric
 from orchestrator.analysis.noise import Noise, noise
 from orchestrator.analysis.statistics.paired import Difference, Pair, as_family, difference
@@ -149,6 +150,8 @@ def compare(base: Side, candidate: Side, by: str = "category", metric: Metric | 
         flags=(
             *_cost_flag(base, candidate, matched, found, metric),
             *_context_flags(base, candidate, priced),
+            *_cost_gaps(base),
+            *_cost_gaps(candidate),
         ),
     )
 
@@ -254,7 +257,9 @@ def _cost_flag(
     )
     one, two = (prices.by_conversation(side.runs, matched) for side in (base, candidate))
     pairs = [Pair(key, a, b) for key, a in one.items() if a is not None and (b := two.get(key)) is not None]
-    if not pairs or len(pairs) < len(one) or "better" in gained:
+    is_base_whole = all(backend_cost(run).is_whole for run in base.runs)
+    is_metered = any(backend_cost(run).calls for run in candidate.runs)
+    if not pairs or len(pairs) < len(one) or "better" in gained or (is_metered and not is_base_whole):
         return
     cost = difference(pairs, flip=0, bound=math.inf)
     if cost.delta_ci and cost.delta_ci[0] > 0 and cost.candidate > _COSTS_MORE * cost.base:
@@ -290,7 +295,12 @@ def own_flags(side: Side) -> list[str]:
     """Those that need no second arm."""
     if side.control:
         return []
-    return untested_search(side.name, prices.price(side.runs, side.outcomes()).returned_share)
+    untested = untested_search(side.name, prices.price(side.runs, side.outcomes()).returned_share)
+    return [*untested, *_cost_gaps(side)]
+
+
+def _cost_gaps(side: Side) -> list[str]:
+    return list(dict.fromkeys(f"{side.name}: {gap}" for run in side.runs for gap in gaps(run)))
 
 
 def sides_of(results: Sequence[RunResults]) -> list[Side]:

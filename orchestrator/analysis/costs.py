@@ -7,6 +7,7 @@ from statistics import fmean, median, median_high, quantiles
 
 from models.results import Outcome, RunResults, Usage
 from models.settings import Stage
+from orchestrator.analysis.backend_cost import BackendCost, backend_cost
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,13 +36,18 @@ class StageCost:
 
 @dataclass(frozen=True, slots=True)
 class Costs:
-    """Of memsweep's own calls. What an outside backend spends on models is never known."""
+    """`stages` and `total` are of memsweep's own calls."""
 
     stages: Mapping[Stage, StageCost]
     total: Usage | StageCost
-    includes_backend: bool
+    backend: BackendCost
     retrieval_latency_ms: Spread
     in_flight: InFlight
+
+    @property
+    def whole_usd(self) -> float | None:
+        """With what is known of the backend's."""
+        return None if self.total.cost_usd is None else self.total.cost_usd + (self.backend.cost_usd or 0)
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,7 +100,7 @@ def costs(results: RunResults) -> Costs:
     return Costs(
         stages=stages,
         total=total,
-        includes_backend=results.run.settings.ingest.backend.name == "builtin",
+        backend=backend_cost(results),
         retrieval_latency_ms=spread(each.retrieval.latency_ms for each in outcomes if each.retrieval),
         in_flight=in_flight(outcomes),
     )

@@ -1,12 +1,15 @@
 """What an arm's quality costs, on the questions that it is compared on."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from models.results import Outcome, RunResults, Usage
+from models.results import Ingest, Outcome, RunResults, Usage
+from models.settings import Stage
 from models.sweep_file import Price as ListPrice
+from orchestrator.analysis.backend_cost import backend_cost
 from orchestrator.analysis.costs import InFlight, Spread, in_flight, spread
 
 
@@ -24,7 +27,18 @@ class Price:
     answer_usd: float | None  # The rest of the answer.
     total_usd: float | None  # Of those three. Judging is the harness's cost, not the system's.
     judge_usd: float | None
-    includes_backend: bool
+    includes_backend: bool  # Whether the figures below lack nothing.
+    backend_cost_usd: float | None
+    whole_usd: float | None  # `total_usd` and what is known of the backend's.
+    ingest_usd_per_million_tokens: float | None
+    usd_per_question: float | None  # Its search and its answer.
+    whole_ingest_usd: float | None  # Without the clean-up.
+
+
+@dataclass(frozen=True, slots=True)
+class BreakEven:
+    dearer_ingest: int  # Its place in the pair.
+    questions: int | None  # None if it never pays for itself.
 
 
 def price(repeats: Sequence[RunResults], keys: Collection[str]) -> Price:
@@ -51,6 +65,16 @@ def price(repeats: Sequence[RunResults], keys: Collection[str]) -> Price:
         else per_run(_injection(o, run.run.settings.answer.answerer.price) for run, o in asked)
     )
     ingest = None if imported else per_run(c for run in repeats for c in _ingests(run, keys).values())
+    total = answering if imported else _sum([ingest, answering])
+    backends = [backend_cost(run) for run in repeats]
+    writing, searching = (
+        sum(sum(part(run, keys).values()) for run in repeats) / len(repeats)
+        for part in (_backend_ingests, _backend_searches)
+    )
+    filling = per_run(c for run in repeats for c in _backend_ingests(run, keys, ["ingest"]).values())
+    whole_ingest = _sum([ingest, filling])
+    tokens = per_run(each.tokens for run in repeats for each in _used(run, keys))
+    served = sum(bool(outcome.answer or outcome.retrieval) for _, outcome in asked) / len(repeats)
     return Price(
         retrieval_ms=spread(retrieval.latency_ms for retrieval in retrievals),
         in_flight=in_flight(outcome for _, outcome in asked),
@@ -62,18 +86,39 @@ def price(repeats: Sequence[RunResults], keys: Collection[str]) -> Price:
         ingest_usd=ingest,
         injection_usd=injection,
         answer_usd=None if answering is None or injection is None else answering - injection,
-        total_usd=answering if imported else _sum([ingest, answering]),
+        total_usd=total,
         judge_usd=None if imported else per_run(v.usage.cost_usd for _, o in asked for v in o.verdicts),
-        includes_backend=all(run.run.settings.ingest.backend.name == "builtin" for run in repeats),
+        includes_backend=all(each.is_whole for each in backends),
+        backend_cost_usd=None if all(each.cost_usd is None for each in backends) else writing + searching,
+        whole_usd=_sum([total, writing, searching]),
+        ingest_usd_per_million_tokens=whole_ingest and (1e6 * whole_ingest / tokens if tokens else None),
+        usd_per_question=(answering + searching) / served if served and answering is not None else None,
+        whole_ingest_usd=whole_ingest,
     )
+
+
+def break_even(pair: tuple[Price, Price]) -> BreakEven | None:
+    """None unless both costs are whole, and one ingest is dearer."""
+    known = [
+        (each.whole_ingest_usd, each.usd_per_question)
+        for each in pair
+        if each.includes_backend and each.whole_ingest_usd is not None and each.usd_per_question is not None
+    ]
+    if len(known) < 2 or math.isclose(known[0][0], known[1][0]):
+        return None
+    (low, usual), (high, own) = sorted(known)
+    saves = own < usual and not math.isclose(own, usual)
+    questions = math.ceil(round((high - low) / (usual - own), 6)) if saves else None
+    return BreakEven(int(known[1][0] > known[0][0]), questions)
 
 
 def by_conversation(repeats: Sequence[RunResults], keys: Collection[str]) -> dict[str, float | None]:
     """What ingesting and answering each conversation cost."""
     amounts: dict[str, list[float | None]] = defaultdict(list)
     for run in repeats:
-        for conversation, cost in (*_ingests(run, keys).items(), *_query_embeddings(run, keys).items()):
-            amounts[conversation].append(cost)
+        for part in (_ingests, _query_embeddings, _backend_ingests, _backend_searches):
+            for conversation, cost in part(run, keys).items():
+                amounts[conversation].append(cost)
         for outcome in run.outcomes:
             if outcome.question.key in keys and outcome.answer:
                 amounts[outcome.conversation].append(outcome.answer.usage.cost_usd)
@@ -81,15 +126,34 @@ def by_conversation(repeats: Sequence[RunResults], keys: Collection[str]) -> dic
     return {conversation: total and total / len(repeats) for conversation, total in totals.items()}
 
 
-def _ingests(run: RunResults, keys: Collection[str]) -> dict[str, float | None]:
+def _used(run: RunResults, keys: Collection[str]) -> list[Ingest]:
     used = {outcome.conversation for outcome in run.outcomes if outcome.question.key in keys}
+    return [ingest for ingest in run.ingests if ingest.conversation in used]
+
+
+def _ingests(run: RunResults, keys: Collection[str]) -> dict[str, float | None]:
     return {
         ingest.conversation: sum(
             [*(each.usage for each in ingest.extractions), *ingest.embeddings], Usage()
         ).cost_usd
-        for ingest in run.ingests
-        if ingest.conversation in used
+        for ingest in _used(run, keys)
     }
+
+
+def _backend_ingests(
+    run: RunResults, keys: Collection[str], stages: Sequence[Stage] = ("ingest", "cleanup")
+) -> dict[str, float]:
+    """A server's calls do not say which conversation they are for, so they are shared by its chunks."""
+    cost, chunks = backend_cost(run).of(*stages), sum(max(1, each.chunks) for each in run.ingests)
+    return {each.conversation: cost * max(1, each.chunks) / chunks for each in _used(run, keys)}
+
+
+def _backend_searches(run: RunResults, keys: Collection[str]) -> dict[str, float]:
+    """Shared evenly among the questions that were searched."""
+    searched = [outcome for outcome in run.outcomes if outcome.retrieval or outcome.answer]
+    used = Counter(outcome.conversation for outcome in searched if outcome.question.key in keys)
+    cost = backend_cost(run).of("answer")
+    return {conversation: cost * count / len(searched) for conversation, count in used.items()}
 
 
 def _query_embeddings(run: RunResults, keys: Collection[str]) -> dict[str, float | None]:

@@ -113,7 +113,7 @@ def _difference(base: Side, candidate: Side, metric: Metric, clusters: Mapping[s
 
 def _costs(prices: Mapping[str, Price]) -> tuple[CostBasis | None, dict[str, float]]:
     """Where no arm paid anything, the size of its context stands in for its cost."""
-    paid = {name: each.total_usd for name, each in prices.items() if each.total_usd is not None}
+    paid = {name: each.whole_usd for name, each in prices.items() if each.whole_usd is not None}
     if len(paid) == len(prices) and any(paid.values()):
         return "dollars", paid
     sizes = {name: each.injected_tokens for name, each in prices.items() if each.injected_tokens is not None}

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from models.results import Outcome, RunResults, Usage
-from orchestrator.analysis import replies
+from orchestrator.analysis import backend_cost, replies
 from orchestrator.analysis.comparison import Side
 from orchestrator.analysis.metrics import PASS_RATE
 from orchestrator.analysis.statistics.paired import Pair, difference
@@ -112,6 +112,7 @@ def _controls(tier: Sequence[Side]) -> Iterator[str]:
 def _of_backends(runs: Sequence[RunResults]) -> Iterator[str]:
     """A warning is given once for a run. One that starts as in "3 of 5" has its counts added up."""
     for run in runs:
+        yield from backend_cost.warnings(run)
         conversations: dict[str, set[str]] = defaultdict(set)
         counts: dict[str, list[tuple[int, int]]] = defaultdict(list)
         for ingest in run.ingests:

@@ -59,7 +59,7 @@ COMMANDS: dict[str, list[Command | typer.Typer]] = {
     ],
     "Move or delete results": [export, import_, operate.cleanup, operate.delete],
     "Run servers and workers": [
-        *(maintain.worker, maintain.flower, maintain.down),
+        *(maintain.worker, maintain.flower, maintain.meter, maintain.down),
         *(maintain.database, maintain.migrate, maintain.health, maintain.backup, maintain.restore),
     ],
     "Check the measurement": [

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from orchestrator.features.options import JsonFlag, Slots
+from orchestrator.features.options import File, JsonFlag, Overrides, Slots
 from orchestrator.infrastructure import connections
 from orchestrator.operations import listening
 from orchestrator.operations.supervisor import DEFAULT_SLOTS, FLOWER_PORT, stop_with_parent
@@ -58,6 +58,21 @@ def flower(
         listen(address, view_port, login)
     say(f"Flower: {listening.url(address, port)}/tasks")
     server.serve(broker, address, port, login, leaving)
+
+
+def meter(
+    file: File,
+    overrides: Overrides = None,
+    address: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
+) -> None:
+    """Serve a sweep file's meters until stopped. A meter counts a memory server's own model calls.
+
+    `run` serves them by itself. Use this in a cluster, or for a server that calls its model as it starts.
+    """
+    from orchestrator.operations.meters import serve_alone
+    from orchestrator.planning import sweep_reader
+
+    serve_alone(sweep_reader.read(file, overrides or ()), address)
 
 
 def down() -> None:

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from models.settings import BackendSettings, Embedder, Model, RateLimits, RunSet
 from models.store.content.scopes import fresh_name
 from models.store.queue import dispatch, limits
 from orchestrator.infrastructure import connections
-from orchestrator.operations import direct_calls
+from orchestrator.operations import direct_calls, meters
 from orchestrator.planning import freeze, stored_method, sweep_reader
 from orchestrator.rendering.document import Blocks, Text
 from worker.execution import embedding_calls
@@ -50,7 +51,12 @@ def check_all(file: Path | None, overrides: Sequence[str]) -> tuple[list[Check],
         return checks, warnings, 2
     if arms:
         freeze.fetch_local(model for settings in arms.values() for model in settings.models.values())
-        checks += asyncio.run(_endpoints(arms))
+        with ExitStack() as serving:
+            try:
+                serving.enter_context(meters.served(each.ingest.backend.meter for each in arms.values()))
+            except BadInput as error:
+                checks.append(Check("meter", False, str(error)))
+            checks += asyncio.run(_endpoints(arms))
     return checks, warnings, 0 if all(check.ok for check in checks) else 1
 
 

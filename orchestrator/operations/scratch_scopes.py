@@ -13,7 +13,7 @@ from rich.progress import Progress
 from models.errors import BadInput
 from models.memory import Draft, Memory
 from orchestrator.infrastructure import connections
-from orchestrator.operations import direct_calls
+from orchestrator.operations import direct_calls, meters
 from orchestrator.operations.backend_targets import Target
 from orchestrator.rendering.console import err, say
 from orchestrator.rendering.text import visible
@@ -175,7 +175,10 @@ def with_scratch(target: Target, work: Callable[[Scratch], Awaitable[R]], dispos
     # asyncio turns the first SIGINT into a cancellation, and `kill` or a CI's timeout needs the same.
     earlier = signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
     try:
-        with Progress(console=err, transient=True, refresh_per_second=2, disable=not err.is_terminal) as bar:
+        with (
+            meters.served([target.settings.meter]),
+            Progress(console=err, transient=True, refresh_per_second=2, disable=not err.is_terminal) as bar,
+        ):
             return asyncio.run(run())
     finally:
         signal.signal(signal.SIGTERM, earlier)

@@ -66,5 +66,6 @@ def submit_with_workers(
         if flower:  # First, so that it is listening by the time that the first task starts.
             supervisor.start_flower()
         supervisor.spawn(DEFAULT_WORKERS if workers is None else workers, slots)
+        supervisor.start_meters(request.read())
         supervisor.sweep = submit(request, shared=workers == 0, check_keys=check_keys)
         yield supervisor

@@ -1,4 +1,4 @@
-"""The workers and the Flower that `run` starts. They stop when it does, however it ends."""
+"""The workers, the meters and the Flower that `run` starts. They stop when it does, however it ends."""
 
 import contextlib
 import os
@@ -8,12 +8,17 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
+from models.sweep_file import SweepFile
 from orchestrator.infrastructure import local_mode
 from orchestrator.infrastructure.connections import DATABASE_VARIABLE, REDIS_VARIABLE, urls
 from orchestrator.infrastructure.local import processes, server
 from orchestrator.rendering.console import say
 from worker.machine import folders
+
+if TYPE_CHECKING:
+    from orchestrator.operations.meters import Meters
 
 DEFAULT_SLOTS = 48
 DEFAULT_WORKERS = 2
@@ -31,6 +36,7 @@ class Supervisor:
         self.log = folders.home() / "logs" / f"{sweep}.log"
         self._workers: list[subprocess.Popen[bytes]] = []
         self._others: list[subprocess.Popen[bytes]] = []
+        self._meters: Meters | None = None
         self._restarts, self._stopped = 0, False
         self.sweep_id: int | None = None
         servers = urls(ping=())
@@ -57,6 +63,14 @@ class Supervisor:
         self._others.append(self._start(["flower", "--port", str(port), "--view-port", str(view)]))
         self.flower_url, self.view_url = f"http://127.0.0.1:{port}/tasks", f"http://127.0.0.1:{view}"
 
+    def start_meters(self, file: SweepFile) -> None:
+        if any(arm.meter and arm.meter.port for arm in file.arms.values()):
+            from orchestrator.operations.meters import Meters
+            from orchestrator.planning.meters import by_port
+
+            self.log.parent.mkdir(exist_ok=True)
+            self._meters = Meters(file.name, by_port(file), self.log.open("ab"))
+
     def leave_flower(self) -> int | None:
         """It outlives this command for a while. Returns its process id."""
         if not self._others or (flower := self._others[0]).poll() is not None or not flower.stdin:
@@ -66,6 +80,8 @@ class Supervisor:
         return self._others.pop().pid
 
     def restart_dead(self) -> None:
+        if self._meters:
+            self._meters.take_over()
         for index, worker in enumerate(self._workers):
             if worker.poll() is not None:
                 self._restarts += 1
@@ -80,6 +96,8 @@ class Supervisor:
             self._stopped = True
             for process in self._workers + self._others:
                 process.terminate()
+            if self._meters:
+                self._meters.stop()
 
     def _send_sweep_id(self, worker: subprocess.Popen[bytes]) -> None:
         with contextlib.suppress(BrokenPipeError):  # `restart_dead` finds that it has died.
@@ -120,6 +138,8 @@ class Supervisor:
                 for child in children:
                     child.kill()
                     child.communicate()
+        if self._meters:
+            self._meters.close()
 
 
 @contextlib.contextmanager

@@ -25,7 +25,7 @@ from models.settings import (
 from models.sweep_file import HANDED, Access, ArmSection, EmbedderSection, Filters, JudgeSection, SweepFile
 from orchestrator.benchmarks import catalog
 from orchestrator.benchmarks.selection import known_name
-from orchestrator.planning import roles, steps
+from orchestrator.planning import meters, roles, steps
 from orchestrator.rendering.console import say
 from worker.faults import Blocked
 from worker.llm.current_models import retirement
@@ -127,7 +127,9 @@ def backend(name: str, arm: ArmSection) -> BackendSettings:
     if arm.max_share and arm.strategy != "hybrid":
         raise BadInput(f'arms.{name}.max_share needs two kinds of memory. Set strategy = "hybrid".')
     given = arm.model_dump(include={"url", "version", "options", "delete_scope"})
-    return kind.freeze(BackendSettings(name=arm.backend, access=roles.access_of(arm), **given))
+    settings = kind.freeze(BackendSettings(name=arm.backend, access=roles.access_of(arm), **given))
+    meter = meters.frozen(name, arm, kind.own_models(settings), outside=traits.outside)
+    return settings.model_copy(update={"meter": meter})
 
 
 def _embedder(name: str, arm: ArmSection, section: EmbedderSection) -> Embedder | None:

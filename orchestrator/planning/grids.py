@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from models.errors import BadInput
-from models.sweep_file import ArmSection
+from models.sweep_file import ArmSection, MeterSection, SweepFile
 from orchestrator.planning import spelling
 from worker.faults import Blocked
 from worker.memory.catalog import backend_class
@@ -33,6 +33,25 @@ def expanded(arms: Table, where: str) -> Table:
                 raise BadInput(f"{place}: two arms would be named {name}. Remove a value, or rename an arm.")
             plain[name] = arm
     return plain
+
+
+def with_shared_meters(file: SweepFile) -> SweepFile:
+    """A meter sees all of its server's calls, so every arm on that server gets it."""
+    first: dict[Any, tuple[str, MeterSection]] = {}
+    for name, arm in file.arms.items():
+        for kind, value in (("server", arm.url), ("port", arm.meter and arm.meter.port)):
+            if arm.meter and value:
+                other, section = first.setdefault((kind, value), (name, arm.meter))
+                if section != arm.meter:
+                    raise BadInput(
+                        f"arms.{name}.meter differs from that of {other}, which has the same {kind}. "
+                        "Make them equal."
+                    )
+    arms = {
+        name: arm.model_copy(update={"meter": found[1]}) if (found := first.get(("server", arm.url))) else arm
+        for name, arm in file.arms.items()
+    }
+    return file.model_copy(update={"arms": arms})
 
 
 def _inherited(arms: Table, line: Sequence[str], where: str) -> Table:

@@ -6,7 +6,7 @@ from typing import TypeVar
 import prompts
 from models.errors import BadInput
 from models.settings import DEFAULT_CONTEXT, LOCAL, MODEL_FREE, Embedder, Model, Prompt
-from models.sweep_file import Access, EmbedderSection, ModelSection, Price, RoleSection
+from models.sweep_file import Access, EmbedderSection, MeterSection, ModelSection, Price, RoleSection
 from orchestrator.planning.sweep_reader import read_text
 from worker.llm.cost import FREE, with_list_price
 from worker.llm.default_address import default_address
@@ -56,7 +56,7 @@ def chat_model(
     )
     model = Model(name=name, params=section.params, context_length=section.context_length, prompt=prompt)
     if not model.is_local:
-        return with_list_price(model.model_copy(update=_hosted(section)))
+        return with_list_price(model.model_copy(update=hosted(section)))
     if section.base_url:
         raise BadInput(f"{role}.base_url is set, but memsweep serves {name} itself. Leave one out.")
     weights.source(name)
@@ -87,7 +87,7 @@ def embedder(section: EmbedderSection) -> Embedder:
         pooling="cls" if section.pooling == "cls" else None,
     )
     if not is_local:
-        return with_list_price(model.model_copy(update=_hosted(section)))
+        return with_list_price(model.model_copy(update=hosted(section)))
     onnx.source(name)
     return model.model_copy(update={"price": FREE, "access": Access(concurrency=section.concurrency)})
 
@@ -100,7 +100,7 @@ def shipped_prompt(name: str) -> Prompt:
     return Prompt(name=name, text=prompts.shipped(name), shipped=True)
 
 
-def _hosted(section: ModelSection) -> dict[str, object]:
+def hosted(section: ModelSection | MeterSection) -> dict[str, object]:
     """The settings by which a hosted model is reached and priced."""
     access = access_of(section)
     if section.base_url is None and access.api_key_env is None:

@@ -24,7 +24,7 @@ MAX_TEXT = text_files.MB  # A sweep file or a prompt.
 
 def read(path: Path, overrides: Sequence[str] = ()) -> SweepFile:
     """Paths come back absolute: the file's are relative to the file, an override's to the working folder."""
-    return read_as(SweepFile, path, overrides)
+    return grids.with_shared_meters(read_as(SweepFile, path, overrides))
 
 
 def read_judge(path: Path | None, overrides: Sequence[str]) -> JudgeSection:

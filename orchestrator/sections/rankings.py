@@ -7,8 +7,8 @@ from typing import Any
 from orchestrator.analysis.metrics import PASS_RATE
 from orchestrator.analysis.ranking import Place, Ranking
 from orchestrator.rendering.document import Blocks, Conclusion, Line, Table, Text, Whisker
-from orchestrator.rendering.text import ABSENT, counted, dollars, listed, p_value, whole
-from orchestrator.sections import addresses, caveats, differences
+from orchestrator.rendering.text import ABSENT, counted, listed, p_value, whole
+from orchestrator.sections import addresses, caveats, differences, prices
 
 
 def conclusion(ranking: Ranking, dissenting: Sequence[Ranking] = ()) -> Conclusion:
@@ -48,7 +48,7 @@ def section(ranking: Ranking) -> Blocks:
     else:
         yield Text("An arm's cost is unknown, so none is marked as worth it or not.", "soft")
     if ranking.cost_basis == "dollars" and not all(place.price.includes_backend for place in ranking.places):
-        yield Text("+ ? Model costs inside an outside backend are unknown, and left out.", "warning")
+        yield prices.PARTIAL
     yield from unranked(ranking)
 
 
@@ -59,12 +59,12 @@ def unranked(ranking: Ranking) -> Blocks:
 
 
 def _cost(place: Place, ranking: Ranking) -> float | None:
-    return place.price.injected_tokens if ranking.cost_basis == "injected tokens" else place.price.total_usd
+    return place.price.injected_tokens if ranking.cost_basis == "injected tokens" else place.price.whole_usd
 
 
 def _row(place: Place, ranking: Ranking) -> list[Line | Whisker]:
     metric, behind = ranking.metric, place.against_best
-    cost = dollars(place.price.total_usd) + ("" if place.price.includes_backend else " + ?")
+    cost = prices.marked(place.price.whole_usd, place.price.includes_backend)
     compared = addresses.compare(place.side, ranking.places[0].side) if behind else ""
     return [
         Text(place.side.name, link=addresses.report(addresses.of_side(place.side))),

@@ -6,6 +6,8 @@ from models.sweep_file import Access
 from worker.faults import Blocked
 from worker.redaction import key_variables
 
+METER_KEY = "MEMSWEEP_METER_KEY"  # What a memory server gives the meter as its key.
+
 
 def api_key(access: Access, who: str) -> str | None:
     if access.api_key_env is None:

@@ -56,6 +56,8 @@ class Services:
         self.running_shards: Counter[str] = Counter()  # By stage.
         self._deletions = WeightedSemaphore(DEFAULT_CONCURRENCY * 7 // 8)
         self.endpoints = Endpoints()
+        # In a worker: from a shard's id to the address and the key for its backend's own model calls.
+        self.private_meter: Callable[[int], tuple[str, str]] | None = None
         self._locks: WeakValueDictionary[Hashable, asyncio.Lock] = WeakValueDictionary()
         self._prompts: WeakValueDictionary[int, WeightedSemaphore] = WeakValueDictionary()
 

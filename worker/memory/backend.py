@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, ClassVar
 from pydantic import JsonValue
 
 from models.memory import Draft, Hit, Listing, Memory
-from models.settings import BackendSettings
+from models.settings import BackendSettings, Meter
 from models.sweep_file import Section
 from worker.faults import Failure
 
@@ -50,6 +50,7 @@ class Backend(ABC):
         self.warnings: set[str] = set()  # What may make the scores wrong. These open the report and the gate.
         self.revised: set[str] = set()  # The ids of memories that a write updated or deleted on purpose.
         self.unconfirmed = False  # A write's reply did not say what it made, so its memories may come late.
+        self.meter: tuple[str, str] | None = None  # The address and the key to call `own_models` at, if set.
 
     @classmethod
     def freeze(cls, settings: BackendSettings) -> BackendSettings:
@@ -69,7 +70,13 @@ class Backend(ABC):
     @classmethod
     def model_names(cls, settings: BackendSettings) -> tuple[str, ...]:
         """The models that the backend calls by itself, as far as its frozen settings tell."""
-        return ()
+        meter = cls.own_models(settings)
+        return (meter.chat.name, meter.embeddings.name) if meter else ()
+
+    @classmethod
+    def own_models(cls, settings: BackendSettings) -> Meter | None:
+        """For a backend that calls its models from inside the worker. It is metered with no set-up."""
+        return None
 
     @abstractmethod
     async def add(self, scope: str, drafts: Sequence[Draft]) -> list[Memory]:

@@ -82,6 +82,8 @@ def _backend(job: Job) -> Backend:
     settings = job.settings.ingest
     if settings.embedder is None:
         backend = backend_class(settings.backend.name)(settings.backend, job.services)
+        if (meter := settings.backend.meter) and not meter.port and job.services.private_meter:
+            backend.meter = job.services.private_meter(job.id)
         if settings.backend.name not in BACKENDS:  # Shipped backends time each of their requests.
             for name in _REQUESTS:
                 setattr(backend, name, partial(_within_timeout, backend, getattr(backend, name)))

@@ -5,7 +5,6 @@ import contextlib
 import gc
 import logging
 import os
-import resource
 import secrets
 import signal
 import socket
@@ -28,7 +27,8 @@ from worker.execution.database import Database, limit_idle_transactions
 from worker.execution.services import Services
 from worker.llm.client import load_sdk
 from worker.runtime import app as celery_app
-from worker.runtime import broker, logs, task_events
+from worker.runtime import broker, logs, open_files, task_events
+from worker.runtime.meter_process import PrivateMeter
 from worker.runtime.reconciler import Reconciler
 from worker.runtime.shard_runner import STAGES, Runtime
 
@@ -37,7 +37,6 @@ log = logging.getLogger(__name__)
 # The reconciler has threads of its own, so that no amount of work can make a lease run out.
 _WORK_THREADS, _RECONCILER_THREADS = 4, 2
 CONNECTIONS = _WORK_THREADS + _RECONCILER_THREADS
-_OPEN_FILES = 10_240  # The most that macOS gives.
 # A write passes between threads several times, and waits this long at each if another thread is busy.
 _SWITCH_SECONDS = 0.001
 _WARM_UP_DELAY = 1  # Seconds for the first shards to start, before an import holds the interpreter's lock.
@@ -50,7 +49,7 @@ def serve(
     name = f"{os.getpid()}-{secrets.token_hex(2)}@{socket.gethostname()}"
     logs.set_up(name, as_json=json_logs)
     log.info("Working on %s. Ctrl-C hands the shards back.", ", ".join(pool.queue for pool in pools))
-    _raise_open_file_limit()
+    open_files.raise_limit()
     sys.setswitchinterval(_SWITCH_SECONDS)
     limit_idle_transactions(engine, lease.total_seconds() / 2)
     app, loop = celery_app.create(redis_url), uvloop.new_event_loop()
@@ -64,6 +63,7 @@ def serve(
 
     redis = broker.client(redis_url)
     services = on_loop(make_services()).result()
+    services.private_meter = PrivateMeter(engine.url.render_as_string(hide_password=False), redis_url)
     runtime = Runtime(services, name, lease)
     reconciler = Reconciler(runtime, Database(engine, _RECONCILER_THREADS), app, redis, pools, slots)
 
@@ -108,14 +108,6 @@ def serve(
     on_loop(services.close()).result()
     if refusals:
         raise refusals[0]
-
-
-def _raise_open_file_limit() -> None:
-    """Each call in flight holds one, and a shell's usual limit on open files is 256 or 1,024."""
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    wanted = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(_OPEN_FILES, hard)
-    if 0 <= soft < wanted:
-        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
 
 async def _warm_up(pools: Sequence[Pool]) -> None:

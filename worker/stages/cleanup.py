@@ -8,6 +8,7 @@ from worker.execution.job import Job
 from worker.faults import Blocked, Failure, Outage
 from worker.memory.backend_calls import BackendCalls
 from worker.memory.removal import empty
+from worker.meter.turns import turn
 
 R = TypeVar("R")
 
@@ -20,10 +21,11 @@ async def cleanup(job: Job) -> None:
             async with job.services.deletion():
                 return await calls.call(request)
 
-        for scope in await job.read(uncleaned_scopes.of_ingest, job.work.ingest_id):
-            await job.write(scopes.release, scope)
-            await empty(calls.backend, call, scope, *await job.read(uncleaned_scopes.contents, scope))
-            await job.write(scopes.cleaned, scope)
+        async with turn(job):
+            for scope in await job.read(uncleaned_scopes.of_ingest, job.work.ingest_id):
+                await job.write(scopes.release, scope)
+                await empty(calls.backend, call, scope, *await job.read(uncleaned_scopes.contents, scope))
+                await job.write(scopes.cleaned, scope)
     except (Blocked, Outage) as fault:  # No score waits for this, so it holds nothing up.
         raise Failure(str(fault)) from None
     job.done = 1

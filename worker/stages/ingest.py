@@ -21,6 +21,7 @@ from worker.faults import Exhausted, Failure, Invalid, Refusal
 from worker.memory import strategies
 from worker.memory.backend_calls import BackendCalls
 from worker.memory.fit_to_backend import fit
+from worker.meter.turns import EndTurn, turn
 from worker.stages.audit import Auditor
 from worker.stages.writer import Unconfirmed, Writer
 
@@ -42,11 +43,16 @@ class _LostWrites(Exception):
 
 
 async def ingest(job: Job) -> None:
+    async with turn(job) as end_turn:
+        await _fill_a_scope(job, end_turn)
+
+
+async def _fill_a_scope(job: Job, end_turn: EndTurn) -> None:
     refilling = False
     while True:
         scope = await job.write(scopes.open_one, job.id, job.work.round, job.settings.ingest.backend)
         try:
-            return await _fill(job, BackendCalls(job), scope, refilling=refilling)
+            return await _fill(job, BackendCalls(job), scope, end_turn, refilling=refilling)
         except _LostWrites:
             await _start_again(job, scope, "the backend lost writes")
             refilling = True
@@ -65,7 +71,7 @@ async def _start_again(job: Job, scope: Scope, cause: str) -> None:
     job.done = job.reported = 0
 
 
-async def _fill(job: Job, calls: BackendCalls, scope: Scope, *, refilling: bool) -> None:
+async def _fill(job: Job, calls: BackendCalls, scope: Scope, end_turn: EndTurn, *, refilling: bool) -> None:
     if scope.state == "complete":
         return
     settings, backend, traits = job.settings.ingest, calls.backend, calls.backend.traits
@@ -106,7 +112,14 @@ async def _fill(job: Job, calls: BackendCalls, scope: Scope, *, refilling: bool)
     # A long wait: it holds no permit, and can be stopped.
     await with_retries(lambda: backend.settle(scope.name))
     listing, without = await _audit(job, calls, scope, refilling) if traits.outside else (None, None)
+    await end_turn()
+    abandoned = (
+        await job.read(scopes.count_abandoned, job.id, job.work.round) if settings.backend.meter else 0
+    )
+    if abandoned:
+        backend.notes.add("A conversation was ingested more than once, and the backend's cost has every try.")
     await calls.save_notes(scope.name)
+    is_paid = settings.extractor or settings.embedder or settings.backend.meter
     await job.write(
         scopes.complete,
         scope.name,
@@ -114,6 +127,7 @@ async def _fill(job: Job, calls: BackendCalls, scope: Scope, *, refilling: bool)
         filtered.census,
         exact=not traits.outside,
         chunks_without_memories=without,
+        tokens=await job.read(conversations.count_tokens, job.work.conversation_id) if is_paid else None,
     )
 
 

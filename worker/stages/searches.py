@@ -15,6 +15,7 @@ from worker.execution.job import Job, gather_or_cancel
 from worker.faults import Failure
 from worker.memory import lost_writes, search_checks
 from worker.memory.backend_calls import BackendCalls, Search
+from worker.meter.turns import turn
 from worker.stages import audit, context
 
 _SHORT = 500  # Characters.
@@ -39,9 +40,10 @@ async def search_all(
 
     everything = await backend.listing(scope.name) if settings.control in ("full", "oracle") else None
     searches = _Searches(job, calls, scope, questions)
-    await searches.make()
-    if backend.traits.outside:
-        await searches.check()
+    async with turn(job):
+        await searches.make()
+        if backend.traits.outside:
+            await searches.check()
 
     retrievals: dict[int, Retrieval] = {}
     new: dict[str, Memory] = {}

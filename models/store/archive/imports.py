@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import astuple, replace
 from typing import Any
+from uuid import UUID
 
 from sqlalchemy import Connection, Table, exists, select
 
@@ -86,6 +87,10 @@ def _save_parts(
                 for output_id, usages in embedded.items()
                 for place, usage in enumerate(usages)
             ]
+            made += [
+                (tables.metered_calls, values_of(each, output_id=link["ingest"], id=UUID(int=place)))
+                for place, each in enumerate(ingest.metered or ())
+            ]
             if scope := records[key].scope:
                 made += _of_scope(link["ingest"], scope, ingest)
         for table, row in made:
@@ -139,6 +144,8 @@ def _of_scope(output_id: int, scope: HeldScope, ingest: Ingest) -> Iterator[tupl
         | {
             "census": list(map(astuple, ingest.census)),
             "chunks_without_memories": ingest.chunks_without_memories,
+            "metered": ingest.metered is not None,
+            "tokens": ingest.tokens,
         },
     )
     for memory in scope.memories:

@@ -13,6 +13,7 @@ from sqlalchemy import ColumnElement, Connection, Row, literal, select, text
 from models.benchmark import Chunk, Conversation, Message, Question, Unit
 from models.db.tables import conversations, messages, questions
 from models.filters import Filtered, apply_filters
+from models.memory import estimate_tokens
 from models.store.rows import among, as_json, copy, insert_new, prefer_indexes, values_of
 from models.sweep_file import Filters
 
@@ -93,6 +94,10 @@ def said_in(
 def count_chunks(db: Connection, ids: Collection[int], filters: Filters | None, unit: Unit) -> dict[int, int]:
     found = said_in(db, ids, content=filters is not None)
     return dict.fromkeys(ids, 0) | {id: len(apply_filters(each, filters, unit).spans) for id, each in found}
+
+
+def count_tokens(db: Connection, conversation_id: int) -> int:
+    return sum(estimate_tokens(message.content) for message in said(db, conversation_id))
 
 
 def filtered(db: Connection, conversation_id: int, filters: Filters | None, unit: Unit) -> Filtered:

@@ -76,8 +76,8 @@ def open_one(db: Connection, output_id: int, round: int, backend: BackendSetting
     """The scope in use, or else a fresh one."""
     if scope := in_use(db, output_id):
         return scope
-    name, frozen = fresh_name(), backend.model_dump(mode="json")
-    db.execute(scopes.insert().values(name=name, output_id=output_id, round=round, backend=frozen))
+    name, frozen = fresh_name(), {"backend": backend.model_dump(mode="json"), "metered": bool(backend.meter)}
+    db.execute(scopes.insert().values(name=name, output_id=output_id, round=round, **frozen))
     return Scope(name, "open", 0, 0)
 
 
@@ -120,6 +120,7 @@ def complete(
     *,
     exact: bool,
     chunks_without_memories: int | None = None,
+    tokens: int | None = None,
 ) -> None:
     """Opens the scope to answers. `exact` says that the confirmed writes are all that it holds."""
     if listing is not None:
@@ -134,6 +135,7 @@ def complete(
     tallies = [*census, *(Tally(week, STORED, count) for week, count in weeks.items())]
     counts = {
         "listed": listed,
+        "tokens": tokens,
         "chunks_without_memories": chunks_without_memories,
         "census": list(map(astuple, tallies)),
     }

@@ -19,6 +19,8 @@ from models.store.queue import sweeps
 from models.store.rows import USAGE, as_json, insert_new, usage_of, values_of
 
 Admission = Literal["go", "wait", "stop"]
+# The key of a backend's own call. No lease covers it, and a pause lets it pass, so that a write can end.
+METERED = "metered"
 _ALIVE = "EXISTS (SELECT FROM shards WHERE id = {0}.shard_id AND token = {0}.token AND state = 'running')"
 _NAME = f"(SELECT split_part(name, '{MARK}', 1) FROM sweeps AS named WHERE named.id = {{}})"
 
@@ -114,7 +116,8 @@ _RELEASE = text("""
 _BUDGET_LOCK = text("SELECT budget_usd, charged_usd, paused FROM sweeps WHERE id = :id FOR NO KEY UPDATE")
 _IN_FLIGHT = text(f"""
     SELECT coalesce(sum(reserved_usd), 0) FROM attempts
-    WHERE sweep_id = :id AND outcome IS NULL AND {_ALIVE.format("attempts")}
+    WHERE sweep_id = :id AND outcome IS NULL
+        AND ({_ALIVE.format("attempts")} OR key = '{METERED}' AND created_at > now() - interval '5 minutes')
 """)
 _OWNERS = text("SELECT id, token FROM shards WHERE id = ANY(:ids) AND state = 'running' AND NOT cancelling")
 _CHARGE = text("UPDATE sweeps SET charged_usd = charged_usd + :amount WHERE id = :id")
@@ -164,11 +167,10 @@ def admit(db: Connection, batch: Sequence[Attempt]) -> list[Admission]:
 def _admit(db: Connection, sweep_id: int, batch: Sequence[Attempt]) -> dict[UUID, Admission]:
     budget = db.execute(_BUDGET_LOCK, {"id": sweep_id}).one()
     admissions: dict[UUID, Admission] = dict.fromkeys((attempt.id for attempt in batch), "stop")
-    if budget.paused is not None:
-        return admissions
     # A worker that has lost its shard may send nothing: the new owner may have paid for the call already.
-    owners = {tuple(row) for row in db.execute(_OWNERS, {"ids": [a.claim.shard_id for a in batch]})}
-    batch = [a for a in batch if (a.claim.shard_id, a.claim.token) in owners]
+    ids = [a.claim.shard_id for a in batch if budget.paused is None and a.claim.key != METERED]
+    owners = {tuple(row) for row in db.execute(_OWNERS, {"ids": ids})} if ids else set()
+    batch = [a for a in batch if a.claim.key == METERED or (a.claim.shard_id, a.claim.token) in owners]
     room = float("inf") if budget.budget_usd is None else max(0, budget.budget_usd - budget.charged_usd)
     admitted, reserved = [], 0.0
     for attempt in batch:

@@ -36,7 +36,7 @@ def available(db: Connection, which: ColumnElement[bool]) -> list[int]:
 
 
 def take_turn(
-    db: Connection, purpose: Literal["dispatch", "end shards", "start judging"], id: int = 0
+    db: Connection, purpose: Literal["dispatch", "end shards", "start judging", "meter"], id: int = 0
 ) -> None:
     db.execute(select(func.pg_advisory_xact_lock(_key(purpose, str(id)))))
 

@@ -134,7 +134,7 @@ def _copy_searches(db: Connection, moves: Sequence[tuple[str, int]]) -> None:
     keys, ids = zip(*moves, strict=True)
     arrays = literal(list(keys), ARRAY(Text)), literal(list(ids), ARRAY(BigInteger))
     pairs = func.unnest(*arrays).table_valued("key", "id").render_derived()
-    for table in (tables.retrievals, tables.embeddings):
+    for table in (tables.retrievals, tables.embeddings, tables.metered_calls):
         copied = [column for column in table.c if column.name != "output_id"]
         rows = select(pairs.c.id, *copied).where(
             outputs.c.key == pairs.c.key, table.c.output_id == outputs.c.id

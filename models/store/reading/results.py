@@ -12,7 +12,7 @@ from models.db.tables import conversations, memories, parts, shards
 from models.filters import Tally
 from models.results import Answer, Ingest, Outcome, Run, RunResults, Verdict
 from models.settings import STAGES
-from models.store.content import builtin, fingerprints, outputs, scopes
+from models.store.content import builtin, fingerprints, metered, outputs, scopes
 from models.store.content import conversations as content
 from models.store.rows import among, pages, prefer_indexes
 
@@ -24,7 +24,7 @@ def read(db: Connection, run: Run) -> RunResults:
     query = query.order_by(func.length(conversations.c.key), conversations.c.key.collate("C"))
     rows = db.execute(query.where(parts.c.run_id == run.id)).all()
     ingested = [part for part in rows if part.ingest_id is not None]
-    ingests = tuple(each for page in pages(ingested) for each in _ingests(db, page))
+    ingests = tuple(each for page in pages(ingested) for each in _ingests(db, run, page))
     paged = pages(rows, lambda part: len(part.question_ids))
     outcomes = tuple(each for page in paged for each in _outcomes(db, page))
     digests = {part.key: part.digest for part in ingested}
@@ -38,7 +38,7 @@ def read_around(db: Connection, run: Run, question_key: str) -> RunResults | Non
     query = select(parts, conversations.c.key).select_from(parts.join(conversations).join(tables.questions))
     if not (rows := db.execute(query.where(parts.c.run_id == run.id, asked).limit(1)).all()):
         return None
-    ingests = _ingests(db, [part for part in rows if part.ingest_id is not None])
+    ingests = _ingests(db, run, [part for part in rows if part.ingest_id is not None])
     return RunResults(run, tuple(_outcomes(db, list(rows))), tuple(ingests))
 
 
@@ -73,7 +73,7 @@ def _error(
     return next((f"{stage}: {cause}" for stage, cause in causes.items() if cause), None)
 
 
-def _ingests(db: Connection, rows: list[Row[Any]]) -> Iterator[Ingest]:
+def _ingests(db: Connection, run: Run, rows: list[Row[Any]]) -> Iterator[Ingest]:
     ids = [part.ingest_id for part in rows]
     extractions, in_use = outputs.extractions_by_output(db, *ids), scopes.rows_in_use(db, ids)
     calls = builtin.calls(db, ids + [part.answer_id for part in rows])
@@ -82,11 +82,16 @@ def _ingests(db: Connection, rows: list[Row[Any]]) -> Iterator[Ingest]:
     kinds: dict[str, dict[str, int]] = defaultdict(dict)
     for name, kind, count in db.execute(held.group_by(memories.c.scope, memories.c.kind)):
         kinds[name][kind or "unknown"] = count
+    links = {part.key: (part.ingest_id, part.answer_id, part.cleanup_id) for part in rows}
+    has_meter = run.settings.ingest.backend.meter is not None
+    seen = metered.by_output(db, [id for each in links.values() for id in each]) if has_meter else {}
     for part in rows:
         embedded, asked = tuple(calls[part.ingest_id]), tuple(calls[part.answer_id])
         extracted = tuple(extractions[part.ingest_id])
         empty = Ingest(part.key, False, 0, 0, {}, extracted, embeddings=embedded, query_embeddings=asked)
         scope = in_use.get(part.ingest_id)
+        if has_meter and (scope is None or scope.metered):
+            empty = replace(empty, metered=tuple(each for id in links[part.key] for each in seen[id]))
         yield empty if scope is None else _with_scope(empty, scope, kinds[scope.name])
 
 
@@ -101,4 +106,5 @@ def _with_scope(ingest: Ingest, scope: Row[Any], kinds: dict[str, int]) -> Inges
         census=tuple(Tally(*each) for each in scope.census or ()),
         warnings=tuple(scope.warnings or ()),
         chunks_without_memories=scope.chunks_without_memories,
+        tokens=scope.tokens,
     )

@@ -7,6 +7,7 @@ from typing import Any
 from models.results import RunResults
 from orchestrator.analysis import validity
 from orchestrator.analysis.comparison import Comparison
+from orchestrator.analysis.price import break_even
 from orchestrator.analysis.statistics.paired import Difference, as_family
 from orchestrator.benchmarks import published_view
 from orchestrator.features.compare.run import Ranked, Revised
@@ -104,6 +105,7 @@ def runs(comparison: Comparison) -> dict[str, RunResults]:
 
 def as_json(comparison: Comparison) -> dict[str, Any]:
     sides, effects = (comparison.base, comparison.candidate), comparison.effects
+    even = break_even(comparison.prices)
     return {
         "validity": validity.warnings(sides),
         "runs": _by_side([each.run.name for each in side.runs] for side in sides),
@@ -120,6 +122,7 @@ def as_json(comparison: Comparison) -> dict[str, Any]:
         "official": published_view.as_json(_by_side(side.runs for side in sides), comparison.matched),
         "settings": {name: _by_side(values) for name, values in comparison.settings.items()},
         "price": _by_side(map(asdict, comparison.prices)),
+        "break_even": even and {"dearer_ingest": _SIDES[even.dearer_ingest], "questions": even.questions},
         "noise": _by_side(each and asdict(each) for each in comparison.noise),
         "flags": list(comparison.flags),
     }

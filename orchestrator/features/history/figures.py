@@ -53,7 +53,7 @@ def result(side: Side) -> Result:
     rates = mean(PASS_RATE), mean(MEAN_SCORE), mean(RECALL)
     counts = len(asked), len(side.means(PASS_RATE))
     version = run.settings.ingest.backend.version
-    return Result(run.arm, run.tier, version, *counts, *rates, paid.total_usd, paid.includes_backend)
+    return Result(run.arm, run.tier, version, *counts, *rates, paid.whole_usd, paid.includes_backend)
 
 
 def setup(sides: Sequence[Side]) -> Setup:

@@ -24,7 +24,7 @@ from orchestrator.rendering.document import (
     plain,
 )
 from orchestrator.rendering.text import ABSENT, counted, dollars, excerpt, fraction, listed, percent, whole
-from orchestrator.sections import addresses
+from orchestrator.sections import addresses, prices
 from orchestrator.sections.differences import changed_settings
 
 
@@ -60,7 +60,7 @@ def revisions(found: Sequence[Revision]) -> Blocks:
             Text(percent(result.pass_rate), "strong"),
             fraction(result.mean_score),
             fraction(result.recall),
-            dollars(result.cost_usd) + ("" if result.cost_includes_backend else " + ?"),
+            prices.marked(result.cost_usd, result.cost_includes_backend),
         ]
         for each in found
         for result in each.results

@@ -69,7 +69,7 @@ def _assumptions(sweep: PlannedSweep) -> Iterator[str]:
             "each chunk or search. Stages overlap, so the total time is on the long side."
         )
     if plan.total.backend_calls:
-        yield "What a backend spends on its own models is not included."
+        yield "What a backend spends on its own models is not included. If metered, it counts in the budget."
     yield "Each search returns top_k memories of average size, if that many are stored."
     if sweep.has_stored and (plan.stages["answer"].calls or plan.stages["judge"].calls):
         yield (

@@ -12,6 +12,7 @@ from orchestrator.analysis.comparison import Side, own_flags, sides_of
 from orchestrator.analysis.costs import costs, injection
 from orchestrator.analysis.ingest import ingest_figures
 from orchestrator.analysis.noise import noise
+from orchestrator.analysis.price import price
 from orchestrator.analysis.retrieval import RetrievalMetrics, retrieval_metrics
 from orchestrator.analysis.summary import Summary, by_category, failure_causes, summarise
 from orchestrator.benchmarks import published_view
@@ -20,6 +21,7 @@ from orchestrator.sections.caveats import model_free
 
 def of_run(results: RunResults) -> dict[str, Any]:
     run, outcomes, spent = results.run, results.outcomes, costs(results)
+    paid = price([results], {outcome.question.key for outcome in outcomes})
     prompts = {role: model.prompt for role, model in run.settings.models.items() if model.prompt}
     return {
         "run": run.name,
@@ -46,7 +48,12 @@ def of_run(results: RunResults) -> dict[str, Any]:
         "injected": asdict(injection(outcomes)),
         "ingest": asdict(ingest_figures(results)),
         "cost_usd": spent.total.cost_usd,
-        "cost_includes_backend": spent.includes_backend,
+        "backend_cost_usd": spent.backend.cost_usd,
+        "whole_cost_usd": spent.whole_usd,
+        "cost_includes_backend": spent.backend.is_whole,
+        "backend_calls": list(map(asdict, spent.backend.calls)),
+        "ingest_usd_per_million_tokens": paid.ingest_usd_per_million_tokens,
+        "usd_per_question": paid.usd_per_question,
         "stages": {stage: asdict(cost) for stage, cost in spent.stages.items()},
         "settings": essentials(run.settings),
         "prompts": {role: {"name": prompt.name, "hash": prompt.hash} for role, prompt in prompts.items()},

@@ -4,9 +4,10 @@ import json
 from collections.abc import Mapping, Sequence
 from statistics import fmean
 
-from models.results import RunResults, Usage
+from models.results import RunResults
 from models.settings import RunSettings, essentials
 from orchestrator.analysis import ranking, validity
+from orchestrator.analysis.backend_cost import backend_cost
 from orchestrator.analysis.comparison import (
     Side,
     default_metric,
@@ -15,26 +16,25 @@ from orchestrator.analysis.comparison import (
     own_flags,
     sides_of,
 )
-from orchestrator.analysis.costs import Spread, StageCost, costs, injection
+from orchestrator.analysis.costs import costs, injection
 from orchestrator.analysis.ingest import ingest_figures
 from orchestrator.analysis.metrics import RECALL
 from orchestrator.analysis.price import price
 from orchestrator.analysis.retrieval import retrieval_metrics
 from orchestrator.analysis.summary import Summary, by_category, failure_causes, summarise
 from orchestrator.benchmarks import published_view
+from orchestrator.features.report import cost_table
 from orchestrator.rendering.document import Blocks, Conclusion, Heading, Line, Pairs, Table, Text, Title
 from orchestrator.rendering.text import (
     ABSENT,
-    UNKNOWN,
     counted,
-    dollars,
     duration,
     fraction,
     interval,
     percent,
     whole,
 )
-from orchestrator.sections import caveats, census, rankings, scores
+from orchestrator.sections import caveats, census, prices, rankings, scores
 
 
 def document(results: Sequence[RunResults], full: bool) -> Blocks:
@@ -54,8 +54,8 @@ def _first_screen(results: Sequence[RunResults]) -> Blocks:
         headers, rows = [*headers[:1], "searched", headers[2], *headers[6:]], [[*r[:3], *r[6:]] for r in rows]
     yield Table(headers, rows, optional=("mean", "95% CI", "tokens") if has_scores else ())
     yield Text("Tokens are injected per question. The cost is of ingest and answers alone.", "soft")
-    if not all(costs(each).includes_backend for each in results):
-        yield Text("+ ? Model costs inside an outside backend are unknown.", "warning")
+    if not all(backend_cost(each).is_whole for each in results):
+        yield prices.PARTIAL
     failed = failure_causes([outcome for each in results for outcome in each.outcomes])
     if (
         len(results) == 1
@@ -85,7 +85,7 @@ def _figures(results: RunResults) -> list[Line]:
         fraction(found.mean_score),
         fraction(fmean(recalls) if recalls else None),
         whole(paid.injected_tokens),
-        dollars(paid.total_usd) + ("" if paid.includes_backend else " + ?"),
+        prices.marked(paid.whole_usd, paid.includes_backend),
     ]
 
 
@@ -127,7 +127,7 @@ def one_run(results: RunResults) -> Blocks:
     yield from caveats.flags(own_flags(side))
     yield from _injection(results)
     yield from _ingest(results)
-    yield from _costs(results)
+    yield from cost_table.section(results)
     yield from settings(results.run.settings)
 
 
@@ -189,14 +189,14 @@ def _retrieval_and_cost(runs: Mapping[str, RunResults]) -> Blocks:
     spent, rows = {name: costs(each) for name, each in runs.items()}, []
     for name, each in runs.items():
         metrics, tokens = retrieval_metrics(each.outcomes, depth), injection(each.outcomes).tokens.mean
-        cost = dollars(spent[name].total.cost_usd) + ("" if spent[name].includes_backend else " + ?")
+        cost = prices.marked(spent[name].whole_usd, spent[name].backend.is_whole)
         rows.append(
             [name, fraction(metrics.recall[depth]), fraction(metrics.injected_recall), whole(tokens), cost]
         )
     yield Heading("Retrieval and cost", "each run is charged in full for any shared calls")
     yield Table(["run", f"recall@{depth}", "injected recall", "injected tokens", "cost"], rows)
-    if not all(each.includes_backend for each in spent.values()):
-        yield Text("+ ? Model costs inside an outside backend are unknown.", "warning")
+    if not all(each.backend.is_whole for each in spent.values()):
+        yield prices.PARTIAL
 
 
 def _retrieval(results: RunResults) -> Blocks:
@@ -246,31 +246,3 @@ def _ingest(results: RunResults) -> Blocks:
     yield Pairs([*rows, ("write time", duration(found.write_ms))])
     if found.census:
         yield from census.section(found.census, results.run.settings, "of the complete conversations")
-
-
-def _costs(results: RunResults) -> Blocks:
-    def spent(usage: Usage | StageCost) -> list[str]:
-        counts = (usage.calls, usage.input_tokens, usage.output_tokens)
-        return [*(whole(count, UNKNOWN) for count in counts), dollars(usage.cost_usd)]
-
-    def waited(latency: Spread) -> list[str]:
-        return [duration(latency.median), duration(latency.p95)]
-
-    found = costs(results)
-    ingest, answer, judge = (found.stages[stage] for stage in ("ingest", "answer", "judge"))
-    rows = [] if found.includes_backend else [["backend", *[UNKNOWN] * 4]]
-    if found.includes_backend or ingest.calls:
-        rows.append(["ingest", *spent(ingest), *waited(ingest.latency_ms)])
-    rows += [
-        ["retrieval", *[""] * 4, *waited(found.retrieval_latency_ms)],
-        ["answer", *spent(answer), *waited(answer.latency_ms)],
-        ["judge", *spent(judge), *waited(judge.latency_ms)],
-    ]
-    total = ["total" if found.includes_backend else "own total", *spent(found.total)]
-    yield Heading("Cost and latency", "including calls shared with other runs")
-    headers = ["stage", "calls", "tokens in", "tokens out", "cost", "median", "p95"]
-    yield Table(headers, [*rows, [Text(cell, "strong") for cell in total]])
-    if (busy := found.in_flight).most:
-        yield f"Requests in flight during a search: median {busy.median}, at most {busy.most}."
-    if not found.includes_backend:
-        yield Text("Model costs inside the backend are unknown, and not in the total.", "warning")

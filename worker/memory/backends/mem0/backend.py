@@ -60,6 +60,7 @@ class Mem0(Backend):
     traits = Traits(native=True, source_ids=True, scope_delete=True, max_chars=EMBEDDED_CHARS)
     Options = mem0_options.Options
     freeze = staticmethod(mem0_options.freeze)
+    own_models = staticmethod(mem0_options.own_models)
     kept_defaults = staticmethod(mem0_options.kept_defaults)
 
     def __init__(self, settings: BackendSettings, services: "Services") -> None:
@@ -75,11 +76,6 @@ class Mem0(Backend):
             else Folders(options.folder_id, settings.access.timeout)
         )
         self._open_scopes: dict[str, _OpenScope] = {}
-
-    @classmethod
-    def model_names(cls, settings: BackendSettings) -> tuple[str, ...]:
-        options = mem0_options.Frozen.model_validate(settings.options)
-        return options.model, options.embedding_model
 
     async def add(self, scope: str, drafts: Sequence[Draft]) -> list[Memory]:
         return await self._call(scope, lambda client: client.add(drafts))
@@ -154,4 +150,4 @@ class Mem0(Backend):
 
     @cached_property
     def _models(self) -> Models:
-        return Models(self._options, self.settings.access, self.notes, self.warnings)
+        return Models(self._options, self.settings.access, self.notes, self.warnings, self.meter)

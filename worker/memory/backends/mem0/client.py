@@ -36,7 +36,14 @@ class _Stop(BaseException):
 class Models:
     """mem0's two endpoints. Nothing is left to its defaults, which follow the environment."""
 
-    def __init__(self, options: Frozen, access: Access, notes: set[str], warnings: set[str]) -> None:
+    def __init__(
+        self,
+        options: Frozen,
+        access: Access,
+        notes: set[str],
+        warnings: set[str],
+        meter: tuple[str, str] | None,
+    ) -> None:
         self.options, self.notes, self.warnings = options, notes, warnings
         key = api_key(access, WHO)
         embedding_url = options.embedding_base_url or options.base_url
@@ -44,9 +51,10 @@ class Models:
         if embedding_url == options.base_url:  # A key never passes to another address.
             embedding_key = embedding_key or key
         self._keys, self._dimensions = (key, embedding_key), options.dimensions
-        client = openai.OpenAI(
-            base_url=options.base_url, api_key=key or "none", timeout=access.timeout, max_retries=0
-        )
+        url = options.base_url
+        if meter:
+            (url, key), (embedding_url, embedding_key) = meter, meter
+        client = openai.OpenAI(base_url=url, api_key=key or "none", timeout=access.timeout, max_retries=0)
         self.chat = Chat(client, options, notes, warnings)
         self.embedder = client.with_options(base_url=embedding_url, api_key=embedding_key or "none")
 

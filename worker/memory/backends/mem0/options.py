@@ -2,8 +2,8 @@
 
 from pydantic import JsonValue, PositiveInt
 
-from models.settings import BackendSettings
-from models.sweep_file import Section, Url, Variable
+from models.settings import BackendSettings, Meter, Model
+from models.sweep_file import Access, Section, Url, Variable
 from worker.llm import current_models
 from worker.llm.default_address import default_address
 from worker.memory.backends.mem0 import package, stores
@@ -33,6 +33,18 @@ class Frozen(Options):
 
 def kept_defaults(stored: BackendSettings) -> dict[str, JsonValue]:
     return {"model": _FORMER_MODEL} if stored.options.get("model") == _FORMER_MODEL else {}
+
+
+def own_models(settings: BackendSettings) -> Meter:
+    options, access = Frozen.model_validate(settings.options), settings.access
+    url = options.embedding_base_url or options.base_url
+    # A key never passes to another address.
+    key = options.embedding_api_key_env or (access.api_key_env if url == options.base_url else None)
+    chat, embedding = (Access(api_key_env=each, timeout=access.timeout) for each in (access.api_key_env, key))
+    return Meter(
+        chat=Model(name=options.model, base_url=options.base_url, access=chat),
+        embeddings=Model(name=options.embedding_model, base_url=url, access=embedding),
+    )
 
 
 def freeze(settings: BackendSettings) -> BackendSettings:

@@ -1,0 +1,97 @@
+"""A backend's own model calls: who pays for each, and what they came to."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from sqlalchemy import Connection, exists, func, select, text
+
+from models.db.tables import metered_calls, parts, runs, shards, sweeps
+from models.results import Metered
+from models.settings import BackendSettings, Stage
+from models.store.content import turns
+from models.store.queue import ledger
+from models.store.queue.ledger import Admission, Attempt, Ending
+from models.store.queue.sweeps import find, runs_of
+from models.store.rows import among, as_json, insert_new, values_of
+
+_COUNTS = Metered.__slots__[2:]
+_UNFINISHED = shards.c.state.in_(("waiting", "ready", "running"))
+_FINISH = text(f"""
+    UPDATE metered_calls SET {", ".join(f"{name} = new.{name}" for name in _COUNTS)}
+    FROM json_populate_recordset(NULL::metered_calls, CAST(:rows AS json)) AS new
+    WHERE (metered_calls.output_id, metered_calls.id) = (new.output_id, new.id)
+""")
+
+
+@dataclass(frozen=True, slots=True)
+class Payer:
+    """The shard that a call is charged to."""
+
+    sweep_id: int
+    shard_id: int
+    stage: Stage
+    has_budget: bool
+    backend: BackendSettings
+
+
+def of_shard(db: Connection, id: int | None) -> Payer | None:
+    columns = (*shards.c["sweep_id", "id", "stage"], sweeps.c.budget_usd.is_not(None), runs.c.settings)
+    query = select(*columns).select_from(shards.join(runs).join(sweeps, sweeps.c.id == shards.c.sweep_id))
+    if (row := db.execute(query.where(shards.c.id == id)).first()) is None:
+        return None
+    return Payer(*row[:4], BackendSettings.model_validate(row.settings["ingest"]["backend"]))  # type: ignore[call-arg]
+
+
+def at_port(db: Connection, port: int, sweep_name: str) -> Payer | None:
+    """Between turns, the last shard pays, and before the first, the named sweep. A finished sweep never."""
+
+    def is_at_work(sweep_id: int) -> bool:
+        return bool(db.scalar(select(exists().where(shards.c.sweep_id == sweep_id, _UNFINISHED))))
+
+    def has_port(backend: BackendSettings) -> bool:
+        return backend.meter is not None and backend.meter.port == port
+
+    payer = of_shard(db, turns.latest(db, port))
+    if payer and has_port(payer.backend) and is_at_work(payer.sweep_id):
+        return payer
+    if (sweep := find(db, sweep_name)) and is_at_work(sweep.id):
+        ids = [run.id for run in runs_of(db, sweep) if has_port(run.settings.ingest.backend)]
+        return of_shard(db, db.scalar(select(func.min(parts.c.ingest_id)).where(among(parts.c.run_id, ids))))
+    return None
+
+
+def admit(db: Connection, batch: Sequence[Attempt]) -> list[Admission]:
+    """Until it is finished, a call is of unknown cost."""
+    admissions = ledger.admit(db, batch)
+    unknown = dict.fromkeys(_COUNTS, 0) | {"calls": 1, "unknown_cost": 1}
+    rows = [
+        {"output_id": each.claim.shard_id, "id": each.id, "stage": each.stage, "model": each.model} | unknown
+        for each, admission in zip(batch, admissions, strict=True)
+        if admission == "go"
+    ]
+    insert_new(db, metered_calls, rows)
+    return admissions
+
+
+def finish(db: Connection, batch: Sequence[tuple[Ending, bool]]) -> list[None]:
+    """Each ending comes with whether the backend got an error."""
+    ledger.finish(db, [ending for ending, _ in batch])
+    rows = [
+        {name: value or 0 for name, value in values_of(ending.usage).items() if name in _COUNTS}
+        | {"output_id": ending.attempt.claim.shard_id, "id": ending.attempt.id}
+        | {"unknown_cost": int(ending.usage.cost_usd is None), "failed": int(failed)}
+        for ending, failed in batch
+    ]
+    db.execute(_FINISH, {"rows": as_json(metered_calls, rows)})
+    return [None] * len(batch)
+
+
+def by_output(db: Connection, output_ids: Collection[int | None]) -> dict[int | None, list[Metered]]:
+    keys = metered_calls.c["output_id", "stage", "model"]
+    sums = (func.sum(metered_calls.c[name]).cast(metered_calls.c[name].type) for name in _COUNTS)
+    query = select(*keys, *sums).where(among(metered_calls.c.output_id, output_ids))
+    found: dict[int | None, list[Metered]] = defaultdict(list)
+    for id, *values in db.execute(query.group_by(*keys).order_by(*keys)):
+        found[id].append(Metered(*values))
+    return found

@@ -1,0 +1,1 @@
+"""The meter: an OpenAI-compatible address that counts and limits a backend's own model calls."""

@@ -1,0 +1,100 @@
+"""The meter's HTTP server: who may call it, on which routes, and who pays."""
+
+import asyncio
+import hmac
+import logging
+import socket
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+from aiohttp import web
+
+from models.settings import Meter
+from models.store.content import metered, turns
+from models.store.content.metered import Payer
+from worker.calls.api_keys import METER_KEY
+from worker.execution.services import Services
+from worker.faults import Blocked
+from worker.meter.calls import Calls
+from worker.meter.formats import APIS, Request
+from worker.meter.provider import error
+
+_LARGEST_BODY = 64 * 2**20
+_BEAT_SECONDS = 0.25
+log = logging.getLogger(__name__)
+
+
+class Server:
+    def __init__(self, services: Services, token: str, meters: Mapping[int, Meter], sweep: str) -> None:
+        """`meters` are by port, for calls that come while no sweep is at work.
+
+        With none, it is a worker's private meter, and a caller's key is `token.shard_id`.
+        """
+        self._token, self._meters, self._sweep = token, meters, sweep
+        self._database, self._calls = services.database, Calls(services)
+        self._in_flight: Counter[int] = Counter()  # By port.
+        self._called: set[int] = set()  # Since the last beat.
+        self.closing = False
+
+    async def serve(self, sockets: Sequence[socket.socket]) -> None:
+        """Until `closing` is set, and the calls and turns that are under way have ended."""
+        app, ports = web.Application(client_max_size=_LARGEST_BODY), list(self._meters)
+        app.router.add_route("*", "/{route:.*}", self._handle)
+        runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
+        await runner.setup()
+        for port in ports:  # The server's calls had nowhere to go in a turn that is still open.
+            await self._database.run(turns.spoil, port)
+        for each in sockets:
+            await web.SockSite(runner, each, backlog=socket.SOMAXCONN).start()
+        while True:
+            called, self._called, closing = {*self._called, *+self._in_flight}, set(), self.closing
+            if ports:
+                await self._database.run_statement(turns.beat, ports, called, closing)
+            is_held = closing and ports and await self._database.run(turns.are_held, ports)
+            if closing and not (is_held or self._in_flight.total()):
+                break
+            await asyncio.sleep(_BEAT_SECONDS)
+        await runner.cleanup()
+        await self._calls.http.aclose()
+        if ports:
+            await self._database.run(turns.retire, ports)
+
+    async def _handle(self, caller: web.Request) -> web.StreamResponse:
+        key = caller.headers.get("api-key") or caller.headers.get("authorization", "").partition(" ")[2]
+        token, _, shard = (key.strip(), "", "") if self._meters else key.partition(".")
+        if not hmac.compare_digest(token.encode(errors="replace"), self._token.encode()):
+            log.warning("Refused a caller whose key is not the one in %s.", METER_KEY)
+            return error(401, f"The meter's API key is the token in {METER_KEY}.")
+        port = caller.transport.get_extra_info("sockname")[1] if caller.transport else 0
+        self._in_flight[port] += 1
+        self._called.add(port)
+        try:
+            return await self._answer(caller, port, shard)
+        finally:
+            self._in_flight[port] -= 1
+            self._called.add(port)
+
+    async def _answer(self, caller: web.Request, port: int, shard: str) -> web.StreamResponse:
+        route = caller.match_info["route"].strip("/").removeprefix("v1/")
+        if (caller.method, route) not in [("GET", "models"), *(("POST", each) for each in APIS)]:
+            log.warning("Refused %s %r, which it does not forward.", caller.method, caller.path[:200])
+            return error(404, f"The meter forwards only POST to {', '.join(f'/v1/{each}' for each in APIS)}.")
+        content = await caller.read()
+        payer = await self._payer(port, shard)
+        if (meter := payer.backend.meter if payer else self._meters.get(port)) is None:
+            return error(410, "The sweep that this call is for has been changed or deleted.")
+        try:
+            if route == "models":
+                provider = self._calls.provider("the meter", meter.chat)
+                return await provider.list_models(meter.chat.access.timeout)
+            request = Request.parse(route, content)
+        except (ValueError, Blocked) as cause:
+            return error(400, f"The meter cannot forward this: {cause}.")
+        if payer is None:
+            log.info("A call to %r is charged to no sweep, since none is at work.", request.body["model"])
+        return await self._calls.forward(meter, payer, request, caller)
+
+    async def _payer(self, port: int, shard: str) -> Payer | None:
+        if self._meters:
+            return await self._database.run(metered.at_port, port, self._sweep)
+        return await self._database.run(metered.of_shard, int(shard))

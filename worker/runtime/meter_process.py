@@ -1,0 +1,143 @@
+"""The meter as a process of its own, so that a call in flight is recorded even if its worker is killed."""
+
+import asyncio
+import contextlib
+import os
+import secrets
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import IO
+
+import uvloop
+from pydantic import TypeAdapter
+
+from models.db.connection import connect
+from models.settings import Meter
+from worker.execution.database import Database, limit_idle_transactions
+from worker.execution.services import Services
+from worker.runtime import broker, logs
+from worker.runtime.open_files import raise_limit
+
+_THREADS = 3
+_IDLE_TRANSACTION_SECONDS = 7
+_CLOSING_SECONDS = 330  # A call's default timeout, and a margin.
+
+
+@dataclass(frozen=True, slots=True)
+class Launch:
+    database_url: str
+    redis_url: str
+    token: str
+    meters: Mapping[int, Meter]  # By port. A private meter has none.
+    sweep: str = ""
+
+
+class Child:
+    """It is started again if it dies. Meanwhile the sockets stay open, so callers wait."""
+
+    def __init__(
+        self, launch: Launch, sockets: Sequence[socket.socket], log: IO[bytes] | None = None
+    ) -> None:
+        self._launch, self._sockets, self._log = launch, sockets, log
+        self._stopped, self._changing = False, threading.Lock()
+        self.process = self._start()
+        threading.Thread(target=self._keep, name="meter", daemon=True).start()
+
+    def stop(self) -> None:
+        """It ends by itself, once its calls and turns have."""
+        with self._changing:
+            self._stopped = True
+            self._close_input()
+            for each in self._sockets:
+                each.close()
+
+    def _start(self) -> subprocess.Popen[bytes]:
+        descriptors = [each.fileno() for each in self._sockets]
+        process = subprocess.Popen(
+            [sys.executable, "-P", "-m", __name__, *map(str, descriptors)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=self._log,
+            bufsize=0,
+            pass_fds=descriptors,
+            start_new_session=True,
+        )
+        with contextlib.suppress(BrokenPipeError):
+            if process.stdin:
+                process.stdin.write(TypeAdapter(Launch).dump_json(self._launch) + b"\n")
+        return process
+
+    def _keep(self) -> None:
+        while True:
+            self.process.wait()
+            time.sleep(1)
+            with self._changing:
+                if self._stopped:
+                    return
+                self._close_input()
+                self.process = self._start()
+
+    def _close_input(self) -> None:
+        if self.process.stdin:
+            self.process.stdin.close()
+
+
+class PrivateMeter:
+    """For the backends inside one worker. It starts at its first use."""
+
+    def __init__(self, database_url: str, redis_url: str) -> None:
+        self._launch = Launch(database_url, redis_url, secrets.token_hex(16), {})
+        self._port: int | None = None
+
+    def __call__(self, shard_id: int) -> tuple[str, str]:
+        if self._port is None:
+            listener = socket.create_server(("127.0.0.1", 0), backlog=socket.SOMAXCONN)
+            self._port = listener.getsockname()[1]
+            Child(self._launch, [listener])  # It stops when this process ends.
+        return f"http://127.0.0.1:{self._port}/v1", f"{self._launch.token}.{shard_id}"
+
+
+def serve(launch: Launch, sockets: Sequence[socket.socket]) -> None:
+    """Until SIGTERM or SIGINT. A second SIGINT ends it at once."""
+    from worker.meter.server import Server  # Not at the top, which every worker imports.
+
+    name = f"meter-{os.getpid()}@{socket.gethostname()}"
+    logs.set_up(name, as_json=bool(os.environ.get("MEMSWEEP_JSON_LOGS")))
+    raise_limit()
+    engine = connect(launch.database_url, connections=_THREADS, role="meter")
+    limit_idle_transactions(engine, _IDLE_TRANSACTION_SECONDS)
+
+    async def run() -> None:
+        services = Services(Database(engine, _THREADS), broker.client(launch.redis_url), name)
+        server, loop = Server(services, launch.token, launch.meters, launch.sweep), asyncio.get_running_loop()
+
+        def close() -> None:
+            server.closing = True
+            loop.add_signal_handler(signal.SIGINT, os._exit, 130)
+            loop.call_later(_CLOSING_SECONDS, os._exit, 1)
+
+        for each in (signal.SIGTERM, signal.SIGINT):
+            loop.add_signal_handler(each, close)
+        await server.serve(sockets)
+        await services.close()
+
+    uvloop.run(run())
+
+
+def _stop_with_parent() -> None:
+    while os.read(sys.stdin.fileno(), 1):
+        pass
+    os.kill(os.getpid(), signal.SIGTERM)
+
+
+if __name__ == "__main__":
+    given = TypeAdapter(Launch).validate_json(sys.stdin.buffer.readline())
+    threading.Thread(target=_stop_with_parent, name="parent", daemon=True).start()
+    serve(given, [socket.socket(fileno=int(each)) for each in sys.argv[1:]])
+    os._exit(0)  # Unloading the libraries takes most of a second.
