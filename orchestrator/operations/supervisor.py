@@ -1,4 +1,4 @@
-"""The workers, the meters and the Flower that `run` starts. They stop when it does, however it ends."""
+"""The workers, the meters and the Flower that `run` starts. They stop when it does, unless told to stay."""
 
 import contextlib
 import os

@@ -57,13 +57,14 @@ def wait_for_sweep(supervisor: Supervisor, workers: int | None, slots: int) -> S
         if supervisor.flower_url:
             say(f"Flower: {supervisor.flower_url}")
             say(f"Results: {supervisor.view_url}{addresses.sweep(status.sweep.name)}")
+            say("After the run, `memsweep view` serves the results.")
         from orchestrator.operations.progress import follow  # Only now, so that the workers start sooner.
 
         name = numbered(status.sweep.name)  # Another command may revise the sweep meanwhile.
         follow(name, on_each_poll)
         status, spending = read(name)
         if status.state in ("failed", "paused") and (pid := supervisor.leave_flower()):
-            say(f"Flower stays up for {STAY_MINUTES} minutes. To end it sooner: kill {pid}")
+            say(f"Both pages stay up for {STAY_MINUTES} minutes. To end them sooner: kill {pid}")
     else:
         say(f"Nothing is left to run in {name}, and no call was made.")
     supervisor.stop()

@@ -10,6 +10,7 @@ from orchestrator.rendering.document import encoded
 if TYPE_CHECKING:
     from models.results import Run
     from orchestrator.analysis.comparison import Side
+    from orchestrator.analysis.metrics import Metric
 
 
 def of_run(run: "Run") -> str:
@@ -32,8 +33,11 @@ def report(name: str) -> str:
     return f"/sweep/{quote(name, safe='/@', errors='surrogatepass')}"
 
 
-def compare(base: "Side", candidate: "Side") -> str:
-    return f"/compare?{encoded([('base', of_side(base)), ('candidate', of_side(candidate))])}"
+def compare(base: "Side", candidate: "Side", metric: "Metric | None" = None) -> str:
+    query = [("base", of_side(base)), ("candidate", of_side(candidate))]
+    if metric and metric.name != "pass_rate":
+        query += [("metric", metric.name), *[("lower_is_better", "1")] * metric.lower_is_better]
+    return f"/compare?{encoded(query)}"
 
 
 def diagnosis(*sides: "Side") -> str:

@@ -10,7 +10,7 @@ from orchestrator.analysis.summary import Summary, summarise
 from orchestrator.rendering.document import Blocks, Chart, Heading, Point, Table, Text
 from orchestrator.rendering.text import ABSENT, UNKNOWN, counted, dollars, duration, whole
 
-PARTIAL = Text("+ ? Model costs inside a backend are missing. An arm's `meter` counts them.", "warning")
+PARTIAL = Text("+ ? Model costs inside the backend are unknown. An arm's `meter` counts them.", "warning")
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,7 +84,9 @@ def _chart(arms: Sequence[_Arm]) -> Chart:
     if unknown := [each.name for each in arms if each.price.whole_usd is None]:
         notes.append(f"The cost of {' and '.join(unknown)} is unknown.")
     if outside := [e.name for e in arms if e.price.whole_usd is not None and not e.price.includes_backend]:
-        notes.append(f"Model costs inside the backend are missing for {' and '.join(outside)}.")
+        notes.append(
+            f"Model costs inside the backend are unknown, in whole or in part, for {' and '.join(outside)}."
+        )
     in_dollars = any(each.price.whole_usd for each in arms)
     if not (in_dollars or unknown):
         notes.append("No model was paid for ingest or answers.")

@@ -65,7 +65,7 @@ def _cost(place: Place, ranking: Ranking) -> float | None:
 def _row(place: Place, ranking: Ranking) -> list[Line | Whisker]:
     metric, behind = ranking.metric, place.against_best
     cost = prices.marked(place.price.whole_usd, place.price.includes_backend)
-    compared = addresses.compare(place.side, ranking.places[0].side) if behind else ""
+    compared = addresses.compare(place.side, ranking.places[0].side, metric) if behind else ""
     return [
         Text(place.side.name, link=addresses.report(addresses.of_side(place.side))),
         Text(differences.value(place.value, metric), "strong"),

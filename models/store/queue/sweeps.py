@@ -51,6 +51,10 @@ def touched_since(db: Connection, time: datetime) -> list[Sweep]:
     return [Sweep(*row) for row in db.execute(_SELECT.where(sweeps.c.succeeded_at > time))]
 
 
+def existing(db: Connection, ids: Collection[int]) -> set[int]:
+    return set(db.scalars(select(sweeps.c.id).where(among(sweeps.c.id, ids))))
+
+
 def revisions(db: Connection, name: str) -> list[Sweep]:
     """All those of the named sweep, oldest first."""
     return [

@@ -149,8 +149,10 @@ def prompt(shown: Shown) -> list[dict[str, str]] | None:
     return prompts.render(template.text, fields)
 
 
-def status(outcome: Outcome) -> str:
+def status(shown: Shown) -> str:
     """`failed` is kept for faults, so a wrong answer has another word."""
+    outcome = shown.outcome
     if outcome.score is None:
-        return "failed" if outcome.error else "pending"
+        is_done = shown.run.settings.retrieval_only and outcome.retrieval
+        return "failed" if outcome.error else "searched" if is_done else "pending"
     return "passed" if outcome.score.passed else "missed"

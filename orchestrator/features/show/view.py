@@ -27,7 +27,13 @@ from orchestrator.sections import addresses
 from orchestrator.sections.messages import message_name
 
 _LEAD = 300  # Characters of a question that lead its page.
-TONES: dict[str, Tone] = {"passed": "good", "missed": "bad", "failed": "warning", "pending": "soft"}
+TONES: dict[str, Tone] = {
+    "passed": "good",
+    "missed": "bad",
+    "failed": "warning",
+    "pending": "soft",
+    "searched": "",
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,6 +52,7 @@ class Lengths:
         return Long(text, limit, tone) if self.opens and limit else Text(shortened(text, limit), tone)
 
 
+_UNSCORED = {"pending": "no score yet", "searched": "this run asks for no answers"}
 FULL, SHORT = Lengths(), Lengths(hits=10, memory=240, evidence=240, answer=2000, prompt=1200)
 
 
@@ -57,7 +64,7 @@ def document(every: Sequence[Shown], lengths: Lengths, causes: Sequence[str | No
     yield Text(", ".join(about), "soft")
     heading = Subheading if lengths.opens else Heading
     if lengths.opens:
-        verdicts = [f"{shown.run.name}: {figures.status(shown.outcome)}." for shown in every]
+        verdicts = [f"{shown.run.name}: {figures.status(shown)}." for shown in every]
         yield Conclusion(None, excerpt(question.text, _LEAD) or question.key, verdicts)
     if len(question.text) > (_LEAD if lengths.opens else 0):
         yield from (heading("Question"), lengths.cut(question.text, lengths.answer))
@@ -85,11 +92,11 @@ def expected(outcome: Outcome, lengths: Lengths, heading: type[Heading | Subhead
 
 
 def pane(shown: Shown, lengths: Lengths, cause: str | None = None) -> Blocks:
-    outcome, word = shown.outcome, figures.status(shown.outcome)
+    outcome, word = shown.outcome, figures.status(shown)
     detail = (
         f", score {fraction(outcome.score.value)}"
         if outcome.score
-        else f": {outcome.error or 'no score yet'}"
+        else f": {outcome.error or _UNSCORED[word]}"
     )
     yield Text(word, TONES[word]), detail
     if cause:

@@ -34,6 +34,9 @@ class Asked:
     def get(self, key: str) -> str:
         return next(iter(self.every(key)), "")
 
+    def is_set(self, key: str) -> bool:
+        return self.get(key).lower() not in ("", "0", "false", "no")
+
     def page_number(self) -> int:
         text = self.get("page")
         return max(1, int(text)) if text.isdecimal() and len(text) < 10 else 1
@@ -41,6 +44,8 @@ class Asked:
 
 def sweep_named(db: Connection, name: str) -> sweeps.Sweep:
     """The sweep of a run or of a baseline. Unlike on the command line, a name never means a file."""
+    if not name:
+        raise NotFound("This address names no sweep.")
     if not name.isprintable():
         raise NotFound(f"There is no sweep named {name!r}.")
     sweep = name.partition("/")[0]

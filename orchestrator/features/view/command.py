@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from orchestrator.infrastructure import connections
+from orchestrator.infrastructure.local.server import is_free
 from orchestrator.operations import listening
 from orchestrator.operations.supervisor import VIEW_PORT
 from orchestrator.rendering.console import say
@@ -14,7 +15,9 @@ from orchestrator.rendering.console import say
 
 def view(
     address: Annotated[str, typer.Option(help="Any but loopback needs MEMSWEEP_FLOWER_LOGIN.")] = "127.0.0.1",
-    port: Annotated[int, typer.Option(min=0, max=65535, help="The port. 0 takes a free one.")] = VIEW_PORT,
+    port: Annotated[
+        int | None, typer.Option(min=0, max=65535, help=f"The port: {VIEW_PORT} if it is free. 0 takes any.")
+    ] = None,
 ) -> None:
     """Browse every sweep, comparison and question in a web browser. It changes nothing."""
     from tornado.ioloop import IOLoop
@@ -23,6 +26,8 @@ def view(
 
     login = listening.login_for("The viewer", address)
     connections.database()
+    if port is None:  # A `run` may be serving these pages there.
+        port = VIEW_PORT if is_free(VIEW_PORT) else 0
     say(f"Results: {listening.url(address, listen(address, port, login))}/\nCtrl-C stops it.")
     with contextlib.suppress(KeyboardInterrupt):
         IOLoop.current().start()

@@ -119,8 +119,8 @@ def _report(db: Connection, asked: Asked, names: Sequence[str]) -> Page:
 
 def _comparison(db: Connection, asked: Asked, names: Sequence[str]) -> Page:
     sides = [_renamed(db, lookup.stored_sides(db, name)) for name in names]
-    metric, is_lower, by = asked.get("metric") or None, bool(asked.get("lower_is_better")), asked.get("by")
-    found = comparing.of_sides(db, sides, metric, is_lower, by or "category", force=bool(asked.get("force")))
+    metric, is_lower, by = asked.get("metric") or None, asked.is_set("lower_is_better"), asked.get("by")
+    found = comparing.of_sides(db, sides, metric, is_lower, by or "category", force=asked.is_set("force"))
     return compare_page.page(found)
 
 
@@ -128,7 +128,7 @@ def _diagnosis(db: Connection, asked: Asked, names: Sequence[str]) -> Page:
     base, *others = _renamed(db, [lookup.stored(db, name) for name in names[:2]])
     subject: Side | Comparison = base
     if others:
-        subject = lookup.comparison(base, others[0], metric=PASS_RATE, force=bool(asked.get("force")))
+        subject = lookup.comparison(base, others[0], metric=PASS_RATE, force=asked.is_set("force"))
     return diagnosis_page.page(diagnosing.diagnose(db, subject, (), texts=False), subject)
 
 
@@ -151,12 +151,18 @@ def _links(db: Connection, asked: Asked, listing: Listing) -> Iterator[Text]:
     if asked.page == "sweep" and len(revisions := sweeps.revisions(db, sides[0].run.sweep)) > 1:
         yield Text(f"History ({len(revisions)} revisions)", link=addresses.history(revisions[0].name))
     yield Text("Questions", link="?status=")
-    can_diagnose = all(diagnosing.has_record(side) and side.means(PASS_RATE) for side in sides)
-    if asked.page != "diagnose" and can_diagnose and (listing.is_comparison or len(sides) == 1):
-        label = "Why questions regressed" if listing.is_comparison else "Why answers were wrong"
-        yield Text(label, link=addresses.diagnosis(*sides) + "&force=1" * bool(asked.get("force")))
+    explained = [side for side in sides if diagnosing.has_record(side) and side.means(PASS_RATE)]
+    forced = "&force=1" * asked.is_set("force")
+    if asked.page != "diagnose" and listing.is_comparison and len(explained) == 2:
+        by_passes = asked.get("metric") in ("", PASS_RATE.name)  # A diagnosis always goes by them.
+        label = "Why questions regressed" if by_passes else "Why answers no longer pass"
+        yield Text(label, link=addresses.diagnosis(*sides) + forced)
+    elif asked.page != "diagnose" and not listing.is_comparison:
+        for side in [each for each in explained if len(sides) == 1 or not each.control][:_MOST_PANES]:
+            label = "Why answers were wrong" if len(sides) == 1 else f"Why {side.name} missed"
+            yield Text(label, link=addresses.diagnosis(side))
     if asked.page == "diagnose" and listing.is_comparison:
-        yield Text("Comparison", link=addresses.compare(*sides))
+        yield Text("Comparison", link=addresses.compare(*sides) + forced)
     elif len(sides) == 1:
         yield Text(
             "Compare with another run",

@@ -93,6 +93,8 @@ def _home(db: Connection, asked: Asked) -> Blocks:
         each for each in every if all(word in f"{each.name} {each.note or ''}".lower() for word in words)
     ]
     shown = found[(number - 1) * _PAGE : number * _PAGE]
+    if found and not shown:
+        raise NotFound("The list of sweeps ends before this page.")
     rows = [cache.kept(db, "listed", [each], partial(history.listed, db, [each]), len)[0] for each in shown]
     turns = {"Newer": (number > 1, number - 1), "Older": (number * _PAGE < len(found), number + 1)}
     links = [

@@ -52,7 +52,8 @@ def _parts(
     if labels := status.stages.get("label"):
         done, total, unit = labels.done, labels.total, "items"
     yield f"{done:,}/{total:,} {unit}"
-    paid = "cost unknown" if spending.known_cost_usd is None else dollars(spending.cost_usd)
+    has_no_price = spending.known_cost_usd is None and not spending.reserved_usd
+    paid = "cost unknown" if has_no_price else dollars(spending.cost_usd)
     yield paid + ("" if budget is None else f" of {dollars(budget)}")
     if status.state == "running":
         yield time_left or "time left unknown"

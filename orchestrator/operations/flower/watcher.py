@@ -24,6 +24,7 @@ from orchestrator.operations.flower import sweep_row
 _POLL_SECONDS = 2
 _POLLS_UNTIL_LOST = 2  # A task's last event may come a moment after its shard has ended.
 _JUST_BEFORE, _RECENTLY = timedelta(minutes=1), timedelta(days=1)
+_HEIGHTS = {"running": 1.2, "paused": 1.1, "failed": 1.0}  # Among the rows that stay at the top.
 _SENDER = "memsweep"
 _LOST = "its worker was killed or stopped responding, and another task takes over the shard"
 log = logging.getLogger(__name__)
@@ -62,13 +63,17 @@ class Watcher:
                 counts, left = totals.questions(db, sweep.id), self._paces[sweep.id].time_left(found)
                 text = sweep_row.text(found, ledger.spending(db, sweep.id), counts, left)
                 started = sweep.created_at.timestamp()
-                received = time.time() if found.state == "done" else self._pinned + sweep.id
+                height = _HEIGHTS.get(found.state)
+                received = time.time() if height is None else self._pinned * height + sweep.id
                 row = {"name": "sweep", "args": sweep.name, "started": started, "received": received}
                 self._show(f"sweep-{sweep.id}", sweep_row.state(found), text, **row)
                 if is_active:
                     self._ended.pop(sweep.id, None)
                 else:
                     self._ended[sweep.id] = sweep
+            for id in self._paces.keys() - sweeps.existing(db, self._paces):
+                del self._paces[id]
+                self._show(f"sweep-{id}", "DELETED", "the sweep was deleted", received=time.time())
             held, workers = status.held(db), live_workers(db)
         self._flower.io_loop.add_callback(self._mark_lost, held, workers)
 

@@ -76,6 +76,12 @@ function addFilters(list) {
   more.addEventListener("click", () => go({ shown: (Number(state().get("shown")) || FIRST) + STEP }, true));
   form.addEventListener("submit", (event) => event.preventDefault());
   addEventListener("popstate", arrive);
+  document.querySelector(".contents")?.addEventListener("click", (event) => {
+    const link = event.target.closest("a");
+    if (!link || !state().size) return;
+    event.preventDefault(); // Its own address would replace the filters.
+    document.querySelector(link.hash).scrollIntoView();
+  });
   // Without scripts the whole list shows, and the filters, which would do nothing, do not.
   form.hidden = false;
   arrive();
@@ -87,10 +93,15 @@ async function stayCurrent() {
     const reply = await fetch(location.href);
     const fresh = new DOMParser().parseFromString(await reply.text(), "text/html").querySelector("main");
     if (reply.ok && !("live" in fresh.dataset)) return location.reload();
-    if (!main.contains(document.activeElement)) main.replaceChildren(...fresh.childNodes);
+    if (main.innerHTML !== fresh.innerHTML) {
+      const focusable = () => [...main.querySelectorAll("a, summary, [tabindex]")];
+      const focused = focusable().indexOf(document.activeElement);
+      main.replaceChildren(...fresh.childNodes);
+      focusable()[focused]?.focus({ preventScroll: true });
+    }
     delete main.dataset.stale;
   } catch {
-    main.dataset.stale = "This page is out of date, because its server has stopped. Run `memsweep view`.";
+    main.dataset.stale = "This page is out of date, because its server has stopped. For the results, run `memsweep view`.";
   }
   setTimeout(stayCurrent, LIVE_MS);
 }

@@ -61,9 +61,16 @@ def test_flower_alone_shows_each_fault_and_its_cause(page, alone):
         assert row(page, "SUCCESS", re.compile("(key|outage|budget|slow)/raw.*answer")).count() == 0
         expect(row(page)).to_contain_text("sweep-")
 
+        row(page, "sweep-", "budget").locator("a[href*='/task/']").focus()
         worker.kill()
         shows(page, "LOST", "slow/raw", "its worker was killed")
         shows(page, "sweep-", "WAITING", "slow", "no worker is listening")
+        expect(row(page, "sweep-", "budget").locator("a[href*='/task/']")).to_be_focused()
+        alone("cancel", "key")
+        alone("delete", "key", "--yes", "--leave-memories")
+        shows(page, "sweep-", "DELETED", "key")
+        page.set_viewport_size({"width": 390, "height": 800})
+        expect(row(page).locator("td").nth(4)).to_be_in_viewport(ratio=1)
         replies.clear()
         alone("rerun", "nonsense")
         alone.start_workers(1)

@@ -77,6 +77,17 @@ def test_every_link_leads_to_a_page_on_which_stored_text_stays_text(memsweep, si
     assert get(site, Host="example.test")[0] == 403 and get(site, method="POST")[0] == 405
 
 
+def test_links_keep_the_metric_and_a_search_without_answers_is_finished(memsweep, site):
+    memsweep.run(file := memsweep.sweep(arms={"k": {"top_k": [1, 5]}}), "--retrieval-only")
+
+    ranking = get(f"{site}/compare?run={file.stem}&metric=recall")[1]
+
+    (compared,) = (each for each in links(ranking) if each.startswith("/compare?base"))
+    assert compared.endswith("&metric=recall")
+    question = get(site + min(each for each in links(ranking) if each.startswith("/question?")))[1]
+    assert "searched" in question and "pending" not in question
+
+
 def test_a_list_is_paged_and_filtered_and_follows_its_sweep(memsweep, site, tmp_path):
     def imported(arm):
         rows = [f"{arm},{arm},t,1,q{n},{n % 3 == 0},{'ab'[n % 2]},Word{n}." for n in range(120)]
@@ -121,6 +132,11 @@ def test_a_browser_goes_from_no_sweep_through_a_pause_to_a_question(page, alone,
     page.get_by_role("link", name=file.stem).press("Enter")
     expect(page.locator(".conclusion")).to_contain_text("Incorrect API key")
     assert fits_a_phone(page)
+    page.get_by_role("link", name="History").focus()
+    alone("resume", file.stem)
+    alone("cancel", file.stem)
+    expect(page.locator(".conclusion")).to_contain_text("cancelled", timeout=30_000)
+    expect(page.get_by_role("link", name="History")).to_be_focused()
     provider.script = None
     alone.run(file)
     expect(page.locator("h2").first).to_contain_text("Ranking", timeout=30_000)
