@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal
 
+from models.tasks import Task
+
 Unit = Literal["pair", "session"]
 
 
@@ -29,6 +31,7 @@ class Question:
     evidence: tuple[tuple[int, ...], ...] = ()
     labels: Mapping[str, str] = field(default_factory=dict)
     asked_at: datetime | None = None
+    task: Task | None = None  # It is large, so a stored question has it only where it is needed.
 
     @property
     def evidence_positions(self) -> list[int]:

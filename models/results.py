@@ -108,6 +108,19 @@ class Answer:
 
 
 @dataclass(frozen=True, slots=True)
+class TaskAttempt:
+    """One turn of an agent, and the test after it. Number 0 is the log of why a task is unscored."""
+
+    number: int
+    diff: str = ""
+    log: str = ""  # What the agent printed.
+    usage: Usage = Usage()  # Its latency is the agent's whole turn.
+    passed: bool | None = None  # None until it is tested.
+    output: str = ""
+    test_seconds: float = 0
+
+
+@dataclass(frozen=True, slots=True)
 class Verdict:
     """On one rubric item: either a score with its reason, or the cause of there being none."""
 
@@ -160,6 +173,7 @@ class Outcome:
     verdicts: tuple[Verdict, ...] = ()
     score: Score | None = None
     error: str | None = None  # "stage: cause". Bundles and exports hold this text.
+    attempts: tuple[TaskAttempt, ...] = ()
 
     @property
     def stage(self) -> Stage | None:

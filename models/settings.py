@@ -27,6 +27,7 @@ UNITS = {
 }
 MODEL_FREE = {"answerer": "extractive", "judge": "lexical"}
 NO_MODEL = "(none)"  # The answerer and the judge of a run that only searches.
+OWN_AGENT, TESTS = "(agent)", "(tests)"  # The answerer of a task that a command solves, and any task's judge.
 UNKNOWN = "unknown"  # The value of a setting that an imported run does not tell.
 LOCAL = "local:"
 DEFAULT_CONTEXT = 8192
@@ -34,6 +35,7 @@ JUDGING = ("judge.", "protocol", "order_prompt")  # How the names of the judge's
 _MAY_CHANGE = (
     *("access", "price", "listed", "reuse_verdicts", "imported", "untold", "wrong_gold"),
     *("keep_memories", "delete_scope", "allow_empty", "max_fallback_share", "meter"),
+    *("concurrency", "hidden"),
 )
 
 
@@ -89,7 +91,7 @@ class Model(Section):
 
     @property
     def is_model_free(self) -> bool:
-        return self.name in (*MODEL_FREE.values(), NO_MODEL)
+        return self.name in (*MODEL_FREE.values(), NO_MODEL, OWN_AGENT, TESTS)
 
     @property
     def is_local(self) -> bool:
@@ -131,6 +133,27 @@ class IngestSettings(Section):
     keep_memories: bool = False
     max_fallback_share: float | None = None
 
+    @property
+    def calls_models(self) -> bool:
+        return bool(self.extractor or self.embedder or self.backend.meter)
+
+
+class Agent(Section):
+    """How tasks are attempted and tested. The sweep file's `[agent]` has the same keys."""
+
+    repairs: int
+    sandbox: Literal["bubblewrap", "none"]
+    timeout: float
+    memory_mb: int
+    concurrency: int
+    hidden: str  # The tasks' folder.
+    command: str | None = None  # None is the answerer.
+    script: str | None = None  # A digest of the file that the command runs.
+    network: bool = False
+    mounts: tuple[str, ...] = ()
+    variables: tuple[str, ...] = ()
+    meter: Meter | None = None
+
 
 class AnswerSettings(Section):
     answerer: Model
@@ -142,6 +165,7 @@ class AnswerSettings(Section):
     answer_after: Literal["conversation", "all"] = "conversation"
     allow_empty: bool = False
     control: Control | None = None
+    agent: Agent | None = None  # Set where the questions are tasks.
 
 
 class JudgeSettings(Section):
@@ -166,7 +190,9 @@ class RunSettings(Section):
 
     def with_roles_of(self, other: "RunSettings") -> "RunSettings":
         """With the other's answerer and judge."""
-        answer = self.answer.model_copy(update={"answerer": other.answer.answerer})
+        answer = self.answer.model_copy(
+            update={"answerer": other.answer.answerer, "agent": other.answer.agent}
+        )
         return self.model_copy(update={"answer": answer, "judge": other.judge})
 
     @property
@@ -194,7 +220,7 @@ def _flatten(section: Section, prefix: str) -> Iterator[tuple[str, Any]]:
         if isinstance(value, Prompt):
             yield prefix + field, value.hash
         elif isinstance(value, Section):
-            yield from _flatten(value, f"{field}." if isinstance(value, Model) else prefix)
+            yield from _flatten(value, f"{field}." if isinstance(value, Model | Agent) else prefix)
         elif field == "name":
             yield (f"{prefix}model" if isinstance(section, Model) else "backend"), value
         else:
@@ -210,7 +236,7 @@ def differences(old: Section, new: Section) -> dict[str, tuple[Any, Any]]:
 
 def is_after_search(setting: str) -> bool:
     """Whether a name from `essentials` is the answerer's or the judge's."""
-    return setting.startswith(("answerer.", *JUDGING))
+    return setting.startswith(("answerer.", "agent.", *JUDGING))
 
 
 _NEVER_RECORDED = ("strategy", "unit", "answerer.prompt", "answer_after", "judge.prompt", "protocol")

@@ -110,6 +110,10 @@ class BenchmarkSection(Section):
     sample: PositiveInt | None = None
     seed: int = 0
 
+    @property
+    def has_tasks(self) -> bool:
+        return self.name.strip().casefold() == "tasks"
+
 
 class Filters(Section):
     drop_roles: Names | None = None
@@ -174,6 +178,19 @@ class MeterSection(Access):
     embedding_price: EmbeddingPrice | None = None
 
 
+class AgentSection(Section):
+    command: Annotated[str, Field(min_length=1)] | None = None
+    repairs: Annotated[int, Field(ge=0, le=20)] = 3
+    sandbox: Literal["bubblewrap", "none"] = "bubblewrap"
+    network: bool = False
+    mounts: Annotated[tuple[Path, ...], BeforeValidator(_several)] = ()
+    variables: Annotated[tuple[Variable, ...], BeforeValidator(_listed)] = ()
+    meter: MeterSection | None = None
+    timeout: PositiveFloat = 300
+    memory_mb: PositiveInt = 2048
+    concurrency: PositiveInt = 8
+
+
 class JudgeFile(Section):
     """A sweep file, of which only the judge, the name and the benchmark's name are needed."""
 
@@ -220,6 +237,7 @@ class SweepFile(Section):
     filters: Filters = Filters()
     answerer: RoleSection = RoleSection()
     judge: JudgeSection = JudgeSection()
+    agent: AgentSection = AgentSection()
     extractor: RoleSection = RoleSection()
     embedder: EmbedderSection = EmbedderSection()
     arms: Annotated[dict[Name, ArmSection], Field(min_length=1)] = {"raw": ArmSection()}

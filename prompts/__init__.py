@@ -10,10 +10,11 @@ import re
 from collections.abc import Mapping
 from importlib.resources import files
 
-CURRENT = {role: f"{role}.v1" for role in ("extractor", "answerer", "judge", "choice", "order")}
+CURRENT = {role: f"{role}.v1" for role in ("extractor", "answerer", "agent", "judge", "choice", "order")}
 _REQUIRED = {
     "extractor": {"conversation"},
     "answerer": {"memories", "question"},
+    "agent": {"memories", "question", "files", "feedback"},
     "judge": {"answer", "item"},
     "choice": {"answer", "item"},
     "order": {"answer", "item"},

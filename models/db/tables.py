@@ -106,6 +106,7 @@ questions = _table(
     _required("evidence", Json),
     _required("labels", Json),
     Column("asked_at", DateTime),
+    Column("task", Json),
     UniqueConstraint("conversation_id", "key"),
     Index("ix_questions_key", "key"),
 )
@@ -391,6 +392,19 @@ answers = _table(
     Column("error", AnyText),
     *_usage(),
     CheckConstraint("(text IS NULL) <> (error IS NULL)", "text_or_error"),
+)
+
+task_attempts = _table(
+    "task_attempts",
+    *_of_question(),
+    Column("number", Integer, primary_key=True),
+    Column("files", Json),  # What changed since the attempt before. An imported run has none.
+    _required("diff", AnyText),
+    _required("log", AnyText),
+    Column("passed", Boolean),
+    _required("output", AnyText),
+    _required("test_seconds", Double),
+    *_usage(),
 )
 
 fingerprints = _table(

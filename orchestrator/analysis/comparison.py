@@ -13,7 +13,15 @@ from models.results import Outcome, Run, RunResults
 from models.settings import JUDGING, UNKNOWN, essentials, is_after_search
 from orchestrator.analysis import price as prices
 from orchestrator.analysis.backend_cost import backend_cost, gaps
-from orchestrator.analysis.metrics import ALWAYS_TESTED, MEAN_SCORE, PASS_RATE, RECALL, Metric
+from orchestrator.analysis.metrics import (
+    ALWAYS_TESTED,
+    FIRST_PASS,
+    MEAN_SCORE,
+    OF_TASKS,
+    PASS_RATE,
+    RECALL,
+    Metric,
+)
 from orchestrator.analysis.noise import Noise, noise
 from orchestrator.analysis.statistics.paired import Difference, Pair, as_family, difference
 from orchestrator.analysis.summary import failure_causes
@@ -39,6 +47,10 @@ class Side:
     @property
     def control(self) -> str | None:
         return self.run.settings.answer.control
+
+    @property
+    def has_tasks(self) -> bool:
+        return self.run.settings.answer.agent is not None
 
     @property
     def all_outcomes(self) -> list[Outcome]:
@@ -200,7 +212,7 @@ def beside(deciding: Metric, sides: Sequence[Side]) -> list[Metric]:
     has_one_judge = not (deciding.needs_evidence and any(other_judge(sides[0], side) for side in sides[1:]))
     return [
         each
-        for each in ALWAYS_TESTED
+        for each in (*ALWAYS_TESTED, *(OF_TASKS.values() if all(side.has_tasks for side in sides) else ()))
         if each.name != deciding.name and (has_one_judge or each.needs_evidence)
     ]
 
@@ -253,7 +265,9 @@ def _cost_flag(
     base: Side, candidate: Side, matched: Mapping[str, Matched], found: Mapping[str, Effect], metric: Metric
 ) -> Iterator[str]:
     gained = (
-        found[each.name].overall.verdict for each in (metric, PASS_RATE, MEAN_SCORE) if each.name in found
+        found[each.name].overall.verdict
+        for each in (metric, PASS_RATE, MEAN_SCORE, FIRST_PASS)
+        if each.name in found
     )
     one, two = (prices.by_conversation(side.runs, matched) for side in (base, candidate))
     pairs = [Pair(key, a, b) for key, a in one.items() if a is not None and (b := two.get(key)) is not None]

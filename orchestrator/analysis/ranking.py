@@ -98,7 +98,7 @@ def rank(sides: Sequence[Side], metric: Metric) -> Ranking:
 def dissenting(sides: Sequence[Side], ranking: Ranking) -> list[Ranking]:
     """Rankings by other metrics that find the best arm worse than another, or tell a tie apart."""
     found = []
-    for metric in beside(ranking.metric, sides):
+    for metric in (each for each in beside(ranking.metric, sides) if each.is_share):
         other = rank(sides, metric)
         worse = {p.side.name for p in other.places if p.against_best and not p.is_tied}
         if ranking.places[0].side.name in worse or (other.winner and not ranking.winner):

@@ -15,6 +15,7 @@ from orchestrator.benchmarks.longmemeval.published import LONGMEMEVAL_FIGURES
 from orchestrator.benchmarks.sample import loader as sample
 from orchestrator.benchmarks.selection import choose_conversations, known_name, select
 from orchestrator.benchmarks.source import Benchmark
+from orchestrator.benchmarks.tasks import loader as tasks
 
 BENCHMARKS = {
     "beam": Benchmark(tuple(beam.PINS), lambda section, tier: beam.open_tier(section.path, tier)),
@@ -35,6 +36,12 @@ BENCHMARKS = {
         published=LONGMEMEVAL_FIGURES,
     ),
     "custom": Benchmark((custom.TIER,), lambda given, tier: custom.Custom(given.path, given.questions, tier)),
+    "tasks": Benchmark(
+        (tasks.TIER,),
+        lambda given, _: tasks.Tasks(given.path),
+        protocols=("tests",),
+        answerer_prompt="agent.v1",
+    ),
     "sample": Benchmark(("tiny",), sample.open_tier),
 }
 _OWN_KEYS = {"questions": "custom", "errata": "locomo"}

@@ -11,7 +11,7 @@ import typer
 from orchestrator.features.options import File, JsonFlag, Overrides, Slots
 from orchestrator.infrastructure import connections
 from orchestrator.operations import listening
-from orchestrator.operations.supervisor import DEFAULT_SLOTS, FLOWER_PORT, stop_with_parent
+from orchestrator.operations.supervisor import DEFAULT_QUEUES, DEFAULT_SLOTS, FLOWER_PORT, stop_with_parent
 from orchestrator.rendering import terminal
 from orchestrator.rendering.console import emit, say
 
@@ -19,7 +19,7 @@ Attached = Annotated[bool, typer.Option("--attached", hidden=True)]  # Started b
 
 
 def worker(
-    queues: Annotated[str, typer.Option(help="The queues to take work from.")] = "ingest,answer,judge,local",
+    queues: Annotated[str, typer.Option(help="The queues to take work from.")] = DEFAULT_QUEUES,
     slots: Slots = DEFAULT_SLOTS,
     lease: Annotated[
         float,
@@ -34,6 +34,7 @@ def worker(
 
     A worker reads API keys from its own environment. It works in shards: a shard is one stage (ingest,
     answer or judge) of one conversation. The queue "local" has the shards that use a local model.
+    Add the queue "tasks" to let this worker run the code of tasks and agents.
     If a worker stops responding, others take over its shards when their leases end.
     """
     from orchestrator.operations.worker_process import work

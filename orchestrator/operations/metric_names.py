@@ -6,7 +6,7 @@ from dataclasses import replace
 from models.errors import BadInput
 from models.results import Outcome, Usage
 from orchestrator.analysis.comparison import Side
-from orchestrator.analysis.metrics import METRICS, Metric
+from orchestrator.analysis.metrics import METRICS, OF_TASKS, Metric
 from orchestrator.files import cells, rows
 from orchestrator.files.rows import Row
 
@@ -32,13 +32,14 @@ _MEASURED: dict[str, Reader] = {
 
 def metric_named(typed: str | None, sides: Sequence[Side], *, lower_is_better: bool = False) -> Metric | None:
     name = rows.column(typed or "")
-    if typed is None or (name := _ALIASES.get(name, name)) in METRICS:
-        if lower_is_better:
+    own = METRICS | (OF_TASKS if all(side.has_tasks for side in sides) else {})
+    if typed is None or (name := _ALIASES.get(name, name)) in own:
+        if lower_is_better and not (name in own and own[name].lower_is_better):
             raise BadInput("--lower-is-better is for a --metric that is a column of an imported table.")
-        return METRICS.get(name)
+        return own.get(name)
     for side in sides:
         if name not in (columns := _columns(side)):
-            known = ", ".join(dict.fromkeys([*METRICS, *columns]))
+            known = ", ".join(dict.fromkeys([*own, *columns]))
             raise BadInput(f"--metric: {side.name} has no metric {typed!r}. Choose from {known}.")
     read = _MEASURED.get(name) or _label(name, sides)
     metric = Metric(name, name, lambda results: list(map(read, results.outcomes)), is_share=False)

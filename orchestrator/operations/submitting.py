@@ -53,7 +53,8 @@ def _price(revision: Request) -> str:
 def submit_with_workers(
     request: Request, workers: int | None, slots: int, *, new: bool, flower: bool, check_keys: bool
 ) -> Iterator[Supervisor]:
-    name, resuming_command = request.read().name, "the same command"
+    file = request.read()
+    name, resuming_command = file.name, "the same command"
     if new and request.revise:
         raise BadInput("--new starts an unrelated sweep, and --revise builds on this one. Leave one out.")
     if new:
@@ -65,6 +66,7 @@ def submit_with_workers(
     with supervised(name, resuming_command) as supervisor:
         if flower:  # First, so that it is listening by the time that the first task starts.
             supervisor.start_flower()
+        supervisor.queues += ",tasks" * file.benchmark.has_tasks
         supervisor.spawn(DEFAULT_WORKERS if workers is None else workers, slots)
         supervisor.start_meters(request.read())
         supervisor.sweep = submit(request, shared=workers == 0, check_keys=check_keys)

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 DEFAULT_SLOTS = 48
 DEFAULT_WORKERS = 2
+DEFAULT_QUEUES = "ingest,answer,judge,local"
 FLOWER_PORT, VIEW_PORT = 5555, 5556
 STAY_MINUTES = 10  # For the dashboards, after a run that went wrong.
 _STOP_SECONDS = 10  # For a process to end, once it has no call in flight.
@@ -37,6 +38,7 @@ class Supervisor:
         self._workers: list[subprocess.Popen[bytes]] = []
         self._others: list[subprocess.Popen[bytes]] = []
         self._meters: Meters | None = None
+        self.queues = DEFAULT_QUEUES
         self._restarts, self._stopped = 0, False
         self.sweep_id: int | None = None
         servers = urls(ping=())
@@ -44,7 +46,7 @@ class Supervisor:
 
     def spawn(self, count: int, slots: int) -> None:
         """Brings the workers to `count`. They load their libraries, and take no work before `assign`."""
-        self._arguments = ["worker", "--slots", str(slots)]
+        self._arguments = ["worker", "--slots", str(slots), "--queues", self.queues]
         for extra in self._workers[count:]:
             extra.kill()
             extra.communicate()

@@ -11,7 +11,13 @@ from models.store.queue import plans
 from models.store.queue.plans import Subject
 
 # The role that a setting belongs to, where its name does not say.
-_OWNERS = {"url": "backend", "options": "backend", "protocol": "judge", "order_prompt": "judge"}
+_OWNERS = {
+    "url": "backend",
+    "options": "backend",
+    "protocol": "judge",
+    "order_prompt": "judge",
+    "agent": "answerer",
+}
 
 
 class Conflict(BadInput):
@@ -30,7 +36,7 @@ class Conflict(BadInput):
 
 def of_settings(db: Connection, run: Run, settings: RunSettings) -> Iterator[str]:
     for name, (old, new) in differences(run.settings, settings).items():
-        owner = _OWNERS.get(name, name.partition(".")[0])
+        owner = _OWNERS.get(first := name.partition(".")[0], first)
         if (
             owner not in (*settings.models, "backend")
             or name == "backend"

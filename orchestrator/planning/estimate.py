@@ -27,6 +27,7 @@ from worker.memory.catalog import backend_class
 from worker.memory.fit_to_backend import fit
 from worker.scoring.catalog import PROTOCOLS
 from worker.stages.context import is_handed
+from worker.tasks.agents import shown
 
 # What only a run can measure is assumed, and the plan says so.
 REPLY_TOKENS = {"extractor": 100, "answerer": 150, "judge": 40}
@@ -202,10 +203,17 @@ def _calls(
         yield ("answer", "embedder"), _embeddings(embedder, texts, embedder.query_prefix)
     answerer = settings.answer.answerer
     if not answerer.is_model_free:
-        prompts = [(question.key, context + estimate_tokens(question.text)) for question in asked]
+        prompts = [
+            (question.key, context + estimate_tokens(question.text + _files_of(question)))
+            for question in asked
+        ]
         yield ("answer", "answerer"), _with_prompt(answerer, prompts)
     if not settings.judge.judge.is_model_free:
         yield ("judge", "judge"), _verdicts(settings, [(each, REPLY_TOKENS["answerer"]) for each in asked])
+
+
+def _files_of(question: Question) -> str:
+    return shown(question.task.environment) if question.task else ""
 
 
 def _verdicts(settings: RunSettings, answered: Sequence[tuple[Question, int]]) -> list[Call]:

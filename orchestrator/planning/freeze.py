@@ -10,8 +10,12 @@ import prompts
 from models.errors import BadInput, cause_of, place_of
 from models.settings import (
     LOCAL,
+    MODEL_FREE,
     NO_MODEL,
+    OWN_AGENT,
+    TESTS,
     UNKNOWN,
+    Agent,
     AnswerSettings,
     BackendSettings,
     Embedder,
@@ -25,7 +29,7 @@ from models.settings import (
 from models.sweep_file import HANDED, Access, ArmSection, EmbedderSection, Filters, JudgeSection, SweepFile
 from orchestrator.benchmarks import catalog
 from orchestrator.benchmarks.selection import known_name
-from orchestrator.planning import meters, roles, steps
+from orchestrator.planning import agents, meters, roles, steps
 from orchestrator.rendering.console import say
 from worker.faults import Blocked
 from worker.llm.current_models import retirement
@@ -54,7 +58,11 @@ def arms(
         if settings.judge.order_prompt:
             kept["order"] = settings.judge.order_prompt
     stored_judge = next((each.judge.judge for each in earlier.values() if not each.retrieval_only), None)
-    judging = JudgeSettings(judge=_NO_MODEL) if retrieval_only else judge(file.judge, kept, stored_judge)
+    agent = agents.frozen(file)
+    if retrieval_only:
+        agent, judging = None, JudgeSettings(judge=_NO_MODEL)
+    else:
+        judging = JudgeSettings(judge=Model(name=TESTS)) if agent else judge(file.judge, kept, stored_judge)
     judging = fitted(judging, benchmark, stored_judge)
     errata, read_errata = file.benchmark.errata, definition.read_errata
     wrong_gold = read_errata(errata) if errata and read_errata else None
@@ -65,7 +73,7 @@ def arms(
             benchmark=benchmark,
             wrong_gold=wrong_gold,
             ingest=_ingest(file, name, arm, kept),
-            answer=_answer(arm, _NO_MODEL if retrieval_only else _answerer(file, arm, kept)),
+            answer=_answer(arm, _NO_MODEL if retrieval_only else _answerer(file, arm, kept), agent),
             judge=judging,
         )
     if file.budget_usd is not None:
@@ -145,12 +153,18 @@ def _embedder(name: str, arm: ArmSection, section: EmbedderSection) -> Embedder 
 
 
 def _answerer(file: SweepFile, arm: ArmSection, kept: Mapping[str, Prompt]) -> Model:
-    return roles.chat_model("answerer", roles.overlay(file.answerer, arm.answerer), kept)
+    if file.agent.command:
+        return Model(name=OWN_AGENT)
+    section, has_tasks = roles.overlay(file.answerer, arm.answerer), file.benchmark.has_tasks
+    if has_tasks and section.model in (None, MODEL_FREE["answerer"]):
+        raise BadInput("Tasks need an agent. Name a model under [answerer], or a command under [agent].")
+    return roles.chat_model("answerer", section, kept, template="agent" if has_tasks else None)
 
 
-def _answer(arm: ArmSection, answerer: Model) -> AnswerSettings:
+def _answer(arm: ArmSection, answerer: Model, agent: Agent | None) -> AnswerSettings:
     return AnswerSettings(
         answerer=answerer,
+        agent=agent,
         search=None if arm.search == "bm25" else arm.search,
         **arm.model_dump(include=set(AnswerSettings.model_fields) - {"answerer", "search"}),
     )
@@ -164,7 +178,9 @@ def judge(
     `stored` is the judge that the sweep has already. Its prompt in `kept` suits only its own method.
     """
     kept = kept or {}
-    name = known_name(section.protocol or "rubric", list(PROTOCOLS), "judge.protocol")
+    name = known_name(
+        section.protocol or "rubric", [each for each in PROTOCOLS if each != "tests"], "judge.protocol"
+    )
     method = _method(section)
     same_method = stored is not None and stored.method == method
     model = roles.chat_model("judge", section, kept if same_method else {}, template=method)
@@ -264,6 +280,9 @@ def require_keys(frozen: Mapping[str, RunSettings]) -> None:
             require_key(f"the {role} {model.name}", model.access)
         backend = settings.ingest.backend
         require_key(f"the backend {backend.url or backend.name}", backend.access)
+        if agent := settings.answer.agent:
+            for name in (*agent.variables, agent.meter.chat.access.api_key_env if agent.meter else None):
+                require_key("the agent", Access(api_key_env=name))
 
 
 def require_key(who: str, access: Access) -> None:

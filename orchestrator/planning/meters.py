@@ -38,6 +38,13 @@ def by_port(file: SweepFile) -> dict[int, Meter]:
     return {section.port or 0: _at_port(name, section) for name, section in sections.items()}
 
 
+def of_agent(section: MeterSection) -> Meter:
+    if section.port:
+        raise BadInput("agent.meter.port: the agent finds its meter in OPENAI_BASE_URL. Leave it out.")
+    model = Model(name="").model_copy(update=roles.hosted(section))
+    return _priced(section, model, model)
+
+
 def _at_port(name: str, section: MeterSection) -> Meter:
     if section.port is None:
         raise BadInput(f"arms.{name}.meter.port is missing. The memory server sends its model calls there.")

@@ -84,12 +84,17 @@ def save_runs(
         run_id = plans.save_run(db, sweep_id, *place, settings)
         ids = tuple(subject.conversation_id for subject in subjects)
         chunks = count_chunks(ids, settings.ingest.filters, settings.ingest.unit)
-        answering = queue_for("answer", settings.answer.answerer)
+        ingesting, answering = (
+            queue_for("ingest", settings.ingest.extractor),
+            queue_for("answer", settings.answer.answerer),
+        )
+        if settings.answer.agent:  # An ingest that costs money first proves a task.
+            ingesting, answering = "tasks" if settings.ingest.calls_models else ingesting, "tasks"
         for subject in subjects:
             id, asked = subject.conversation_id, subject.question_ids
             ingest, answer, replaced = keys(settings, (sweep_id, repeat, id), asked, known, earlier)
             steps = [
-                Step(ingest, "ingest", queue_for("ingest", settings.ingest.extractor), chunks[id]),
+                Step(ingest, "ingest", ingesting, chunks[id]),
                 Step(answer, "answer", answering, len(asked), (ingest,), replaced),
             ]
             if not settings.retrieval_only:

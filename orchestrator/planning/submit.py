@@ -19,6 +19,7 @@ from orchestrator.planning import conflicts, controls, freeze, steps
 from orchestrator.planning.earlier import frozen_arms, reused_name, reused_sweep
 from orchestrator.planning.request import Request
 from orchestrator.planning.steps import Place
+from worker.tasks import sandbox
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +39,8 @@ def submit(db: Connection, request: Request, *, shared: bool, check_keys: bool) 
         freeze.require_keys(calling)
     if not shared:
         freeze.fetch_local(model for settings in calling.values() for model in settings.models.values())
+        if any(each.answer.agent and each.answer.agent.sandbox != "none" for each in calling.values()):
+            sandbox.require()
     wanted = _store_conversations(db, file, arms)
     locks.change_sweep(db, file.name)
     latest = sweeps.find(db, file.name) if request.revise else None

@@ -4,6 +4,7 @@ import difflib
 import json
 import os
 import re
+import shlex
 import tomllib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -20,6 +21,8 @@ from orchestrator.planning import grids, spelling
 
 Schema = TypeVar("Schema", bound=BaseModel)
 MAX_TEXT = text_files.MB  # A sweep file or a prompt.
+_PATHS = ("benchmark.path", "benchmark.questions", "benchmark.errata", "agent.mounts")
+_SCRIPT = re.compile(r"""\s*(\S*\b(python[\d.]*|bash|sh|node)\s+)?(?P<script>'[^']+'|"[^"]+"|[^\s;&|<>]+)""")
 
 
 def read(path: Path, overrides: Sequence[str] = ()) -> SweepFile:
@@ -103,14 +106,23 @@ def _with_absolute_path(key: str, value: str, folder: Path) -> str | None:
     """The value with its path made absolute, if it holds one."""
     if ".params." in key:
         return None
-    if key in ("benchmark.path", "benchmark.questions", "benchmark.errata") or key.endswith(".prompt"):
+    if key in _PATHS or key.endswith(".prompt"):
         return _absolute(folder, value)
+    if key == "agent.command" and (found := _SCRIPT.match(value)):
+        path = _absolute(folder, found["script"].strip("'\""))
+        if len(path) < 256 and Path(path).is_file():
+            return value[: found.start("script")] + shlex.quote(path) + value[found.end() :]
     if key.endswith(".model") and value.startswith(LOCAL) and value.lower().endswith(".gguf"):
         file = value.removeprefix(LOCAL)
         # OWNER/REPOSITORY/FILE.gguf is on the hub, unless its first folder is here.
         if file.count("/") < 2 or Path(_absolute(folder, file.partition("/")[0])).exists():
             return LOCAL + _absolute(folder, file)
     return None
+
+
+def script_of(command: str) -> str | None:
+    """The file that a command runs: its first word, or the word after an interpreter."""
+    return found["script"].strip("'\"") if (found := _SCRIPT.match(command)) else None
 
 
 def _absolute(folder: Path, path: str) -> str:

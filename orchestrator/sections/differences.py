@@ -6,7 +6,7 @@ from typing import Any
 
 from models.settings import UNKNOWN, essentials
 from orchestrator.analysis.comparison import Comparison, Effect, Side
-from orchestrator.analysis.metrics import MEAN_SCORE, PASS_RATE, RECALL, Metric
+from orchestrator.analysis.metrics import FIRST_PASS, MEAN_SCORE, OF_TASKS, PASS_RATE, RECALL, Metric
 from orchestrator.analysis.statistics.paired import Difference
 from orchestrator.rendering.document import Blocks, Bounds, Conclusion, Heading, Table, Text, Tone, Whisker
 from orchestrator.rendering.text import (
@@ -31,7 +31,11 @@ def as_json(found: Difference) -> dict[str, Any]:
 def metrics_as_json(found: Mapping[str, Difference]) -> dict[str, Any]:
     """`found` has them by the metric's name."""
     keys = {"pass_rate": PASS_RATE, "mean_score": MEAN_SCORE, "retrieval": RECALL}
-    return {key: as_json(found[each.name]) if each.name in found else None for key, each in keys.items()}
+    return {key: as_json(found[each.name]) if each.name in found else None for key, each in keys.items()} | (
+        {"tasks": {name: as_json(found[name]) if name in found else None for name in OF_TASKS}}
+        if FIRST_PASS.name in found
+        else {}
+    )
 
 
 def conclusion(comparison: Comparison) -> Conclusion:
@@ -64,11 +68,13 @@ def conclusion(comparison: Comparison) -> Conclusion:
 
 
 def dissenting(effects: Iterable[Effect], metric: Metric, verdict: str) -> list[Effect]:
-    """The other metrics that have a verdict, and not this one."""
+    """The other measures of quality that have a verdict, and not this one."""
     return [
         e
         for e in effects
-        if e.metric.name != metric.name and e.overall.verdict not in (verdict, "unresolved")
+        if e.metric.name != metric.name
+        and e.metric.is_share
+        and e.overall.verdict not in (verdict, "unresolved")
     ]
 
 
@@ -80,7 +86,7 @@ def in_words(effect: Effect) -> str:
 def value(number: float, metric: Metric) -> str:
     if not metric.is_share:
         return f"{number:,.0f}" if abs(number) >= 1000 else f"{number:.4g}"
-    return percent(number) if metric is PASS_RATE else fraction(number)
+    return percent(number) if metric in (PASS_RATE, FIRST_PASS) else fraction(number)
 
 
 def change(delta: float, metric: Metric) -> str:
@@ -132,7 +138,9 @@ def table(first_header: str, rows: Sequence[tuple[str, Difference]], metric: Met
 
 
 def table_of_metrics(effects: Iterable[Effect]) -> Table:
-    return _table("metric", [(each.metric.title, each.overall, each.metric) for each in effects])
+    rows = [(each.metric.title, each.overall, each.metric) for each in effects]
+    is_tasks = any(metric is FIRST_PASS for _, _, metric in rows)  # A task's score is its pass.
+    return _table("metric", [row for row in rows if not (is_tasks and row[2] is MEAN_SCORE)])
 
 
 def _table(first_header: str, rows: Sequence[tuple[str, Difference, Metric]]) -> Table:
@@ -204,7 +212,8 @@ def setting(value: Any) -> str:
 
 def _coverage(comparison: Comparison) -> str:
     found = comparison.overall
-    said = f"{counted(found.pairs, 'question')} in {counted(found.clusters, 'conversation')}"
+    one, many = ("task", "group") if comparison.base.has_tasks else ("question", "conversation")
+    said = f"{counted(found.pairs, one)} in {counted(found.clusters, many)}"
     repeats = len(comparison.base.runs), len(comparison.candidate.runs)
     if max(repeats) > 1:
         said += f", averaged over {repeats[0]} and {repeats[1]} repeats"

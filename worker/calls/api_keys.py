@@ -1,5 +1,6 @@
 """Reading an API key from this process's environment."""
 
+import hmac
 import os
 
 from models.sweep_file import Access
@@ -7,6 +8,11 @@ from worker.faults import Blocked
 from worker.redaction import key_variables
 
 METER_KEY = "MEMSWEEP_METER_KEY"  # What a memory server gives the meter as its key.
+
+
+def private_key(token: str, name: str) -> str:
+    """For a worker's own meter. `name` says who pays, and a caller cannot make the key of another."""
+    return f"{name}.{hmac.digest(token.encode(), name.encode(errors='replace'), 'sha256').hex()[:32]}"
 
 
 def api_key(access: Access, who: str) -> str | None:

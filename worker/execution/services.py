@@ -4,6 +4,7 @@ import asyncio
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Hashable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from dataclasses import dataclass
 from weakref import WeakValueDictionary
 
 import aiohttp
@@ -17,6 +18,13 @@ from worker.llm.endpoints import Endpoints
 
 _PROMPT_TOKENS_IN_MEMORY = 4_000_000
 _BESIDE_INGEST = 8
+
+
+@dataclass(frozen=True, slots=True)
+class MeterAccess:
+    url: str
+    socket: str  # The path of a Unix socket to the same meter.
+    key: str
 
 
 class WeightedSemaphore:
@@ -56,9 +64,10 @@ class Services:
         self.running_shards: Counter[str] = Counter()  # By stage.
         self._deletions = WeightedSemaphore(DEFAULT_CONCURRENCY * 7 // 8)
         self.endpoints = Endpoints()
-        # In a worker: from a shard's id to the address and the key for its backend's own model calls.
-        self.private_meter: Callable[[int], tuple[str, str]] | None = None
+        # In a worker. It takes a shard's id and, for an agent, "-" and the name of its attempt.
+        self.private_meter: Callable[[str], MeterAccess] | None = None
         self._locks: WeakValueDictionary[Hashable, asyncio.Lock] = WeakValueDictionary()
+        self._agents: WeakValueDictionary[Hashable, asyncio.Semaphore] = WeakValueDictionary()
         self._prompts: WeakValueDictionary[int, WeightedSemaphore] = WeakValueDictionary()
 
     def lock(self, *name: Hashable) -> asyncio.Lock:
@@ -67,6 +76,9 @@ class Services:
     def deletion(self) -> AbstractAsyncContextManager[None]:
         """A turn for clean-up. Few go at once while this process has writes that would wait behind them."""
         return self._deletions.take(lambda: _BESIDE_INGEST if self.running_shards["ingest"] else 1)
+
+    def agents(self, sweep_id: int, most: int) -> asyncio.Semaphore:
+        return self._agents.setdefault((sweep_id, most), asyncio.Semaphore(most))
 
     def prompts(self, sweep_id: int) -> WeightedSemaphore:
         """Bounds the memory that a sweep's rendered prompts take while they wait for their turn."""

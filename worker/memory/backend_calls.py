@@ -83,7 +83,8 @@ def _backend(job: Job) -> Backend:
     if settings.embedder is None:
         backend = backend_class(settings.backend.name)(settings.backend, job.services)
         if (meter := settings.backend.meter) and not meter.port and job.services.private_meter:
-            backend.meter = job.services.private_meter(job.id)
+            access = job.services.private_meter(str(job.id))
+            backend.meter = access.url, access.key
         if settings.backend.name not in BACKENDS:  # Shipped backends time each of their requests.
             for name in _REQUESTS:
                 setattr(backend, name, partial(_within_timeout, backend, getattr(backend, name)))

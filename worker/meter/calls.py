@@ -59,15 +59,15 @@ class Calls:
     ) -> web.StreamResponse:
         """With no payer, the call is in no ledger."""
         is_embedding, name = request.route == "embeddings", request.body["model"]
-        owner = f"backend {payer.backend.url or payer.backend.name}" if payer else "the backend"
+        owner = payer.owner if payer else "the backend"
         who = f"{owner}'s {'embedder' if is_embedding else 'model'}"
         model = (meter.embeddings if is_embedding else meter.chat).model_copy(update={"name": name})
         try:
             provider, model = self.provider(who, model), await self._with_price(who, model)
             # A backend inside the worker ran under a budget before it had a meter, so it only gets a warning.
-            if model.price is None and payer and payer.has_budget and meter.port:
+            if model.price is None and payer and payer.has_budget and (meter.port or payer.attempt):
                 raise Blocked(
-                    f"budget_usd cannot be held: {who} {name} has no known price; give the arm's meter "
+                    f"budget_usd cannot be held: {who} {name} has no known price; give its meter "
                     "price = { input = ..., output = ... }, in dollars per million tokens"
                 )
             result = await self._with_retries(_Call(who, model, provider, request, caller, payer))
@@ -133,7 +133,10 @@ class Calls:
         return result, again
 
     async def _enter_in_ledger(self, call: _Call, payer: Payer, text: str, cap: int) -> Attempt:
-        claim, sent = Claim(payer.sweep_id, METERED, payer.shard_id, 0), {"route": call.request.route}
+        claim, sent = (
+            Claim(payer.sweep_id, METERED, payer.shard_id, 0),
+            {"route": call.request.route, "attempt": payer.attempt},
+        )
         reserved = cost.ceiling(call.model, [text], cap)
         attempt = Attempt(uuid4(), claim, payer.stage, call.model.name, sent, reserved)
         while (admission := await self._admit(attempt)) == "wait":

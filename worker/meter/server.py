@@ -12,7 +12,7 @@ from aiohttp import web
 from models.settings import Meter
 from models.store.content import metered, turns
 from models.store.content.metered import Payer
-from worker.calls.api_keys import METER_KEY
+from worker.calls.api_keys import METER_KEY, private_key
 from worker.execution.services import Services
 from worker.faults import Blocked
 from worker.meter.calls import Calls
@@ -28,7 +28,7 @@ class Server:
     def __init__(self, services: Services, token: str, meters: Mapping[int, Meter], sweep: str) -> None:
         """`meters` are by port, for calls that come while no sweep is at work.
 
-        With none, it is a worker's private meter, and a caller's key is `token.shard_id`.
+        With none, it is a worker's private meter, and a caller's key is one that `private_key` made.
         """
         self._token, self._meters, self._sweep = token, meters, sweep
         self._database, self._calls = services.database, Calls(services)
@@ -61,27 +61,28 @@ class Server:
 
     async def _handle(self, caller: web.Request) -> web.StreamResponse:
         key = caller.headers.get("api-key") or caller.headers.get("authorization", "").partition(" ")[2]
-        token, _, shard = (key.strip(), "", "") if self._meters else key.partition(".")
-        if not hmac.compare_digest(token.encode(errors="replace"), self._token.encode()):
+        name = "" if self._meters else key.partition(".")[0]
+        wanted = self._token if self._meters else private_key(self._token, name)
+        if not hmac.compare_digest(key.strip().encode(errors="replace"), wanted.encode(errors="replace")):
             log.warning("Refused a caller whose key is not the one in %s.", METER_KEY)
             return error(401, f"The meter's API key is the token in {METER_KEY}.")
-        port = caller.transport.get_extra_info("sockname")[1] if caller.transport else 0
+        port = caller.transport.get_extra_info("sockname")[1] if caller.transport and self._meters else 0
         self._in_flight[port] += 1
         self._called.add(port)
         try:
-            return await self._answer(caller, port, shard)
+            return await self._answer(caller, port, name)
         finally:
             self._in_flight[port] -= 1
             self._called.add(port)
 
-    async def _answer(self, caller: web.Request, port: int, shard: str) -> web.StreamResponse:
+    async def _answer(self, caller: web.Request, port: int, name: str) -> web.StreamResponse:
         route = caller.match_info["route"].strip("/").removeprefix("v1/")
         if (caller.method, route) not in [("GET", "models"), *(("POST", each) for each in APIS)]:
             log.warning("Refused %s %r, which it does not forward.", caller.method, caller.path[:200])
             return error(404, f"The meter forwards only POST to {', '.join(f'/v1/{each}' for each in APIS)}.")
         content = await caller.read()
-        payer = await self._payer(port, shard)
-        if (meter := payer.backend.meter if payer else self._meters.get(port)) is None:
+        payer = await self._payer(port, name)
+        if (meter := payer.meter if payer else self._meters.get(port)) is None:
             return error(410, "The sweep that this call is for has been changed or deleted.")
         try:
             if route == "models":
@@ -94,7 +95,8 @@ class Server:
             log.info("A call to %r is charged to no sweep, since none is at work.", request.body["model"])
         return await self._calls.forward(meter, payer, request, caller)
 
-    async def _payer(self, port: int, shard: str) -> Payer | None:
+    async def _payer(self, port: int, name: str) -> Payer | None:
         if self._meters:
             return await self._database.run(metered.at_port, port, self._sweep)
-        return await self._database.run(metered.of_shard, int(shard))
+        shard, _, attempt = name.partition("-")
+        return await self._database.run(metered.of_shard, int(shard), attempt)

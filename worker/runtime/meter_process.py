@@ -4,14 +4,18 @@ import asyncio
 import contextlib
 import os
 import secrets
+import shutil
 import signal
 import socket
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
 from typing import IO
 
 import uvloop
@@ -19,8 +23,9 @@ from pydantic import TypeAdapter
 
 from models.db.connection import connect
 from models.settings import Meter
+from worker.calls.api_keys import private_key
 from worker.execution.database import Database, limit_idle_transactions
-from worker.execution.services import Services
+from worker.execution.services import MeterAccess, Services
 from worker.runtime import broker, logs
 from worker.runtime.open_files import raise_limit
 
@@ -89,18 +94,20 @@ class Child:
 
 
 class PrivateMeter:
-    """For the backends inside one worker. It starts at its first use."""
+    """For the backends and the agents of one worker. It starts at its first use, and ends with the worker."""
 
     def __init__(self, database_url: str, redis_url: str) -> None:
         self._launch = Launch(database_url, redis_url, secrets.token_hex(16), {})
-        self._port: int | None = None
 
-    def __call__(self, shard_id: int) -> tuple[str, str]:
-        if self._port is None:
-            listener = socket.create_server(("127.0.0.1", 0), backlog=socket.SOMAXCONN)
-            self._port = listener.getsockname()[1]
-            Child(self._launch, [listener])  # It stops when this process ends.
-        return f"http://127.0.0.1:{self._port}/v1", f"{self._launch.token}.{shard_id}"
+    def __call__(self, payer: str) -> MeterAccess:
+        return MeterAccess(*self._addresses, private_key(self._launch.token, payer))
+
+    @cached_property
+    def _addresses(self) -> tuple[str, str]:
+        path = f"{tempfile.mkdtemp(prefix='memsweep-meter-')}/socket"
+        by_port = socket.create_server(("127.0.0.1", 0), backlog=socket.SOMAXCONN)
+        Child(self._launch, [by_port, socket.create_server(path, family=socket.AF_UNIX)])
+        return f"http://127.0.0.1:{by_port.getsockname()[1]}/v1", path
 
 
 def serve(launch: Launch, sockets: Sequence[socket.socket]) -> None:
@@ -137,7 +144,12 @@ def _stop_with_parent() -> None:
 
 
 if __name__ == "__main__":
-    given = TypeAdapter(Launch).validate_json(sys.stdin.buffer.readline())
+    parent, given = os.getppid(), TypeAdapter(Launch).validate_json(sys.stdin.buffer.readline())
     threading.Thread(target=_stop_with_parent, name="parent", daemon=True).start()
-    serve(given, [socket.socket(fileno=int(each)) for each in sys.argv[1:]])
+    inherited = [socket.socket(fileno=int(each)) for each in sys.argv[1:]]
+    paths = [each.getsockname() for each in inherited if each.family == socket.AF_UNIX]
+    serve(given, inherited)
+    if os.getppid() != parent:  # Otherwise another meter takes over the socket.
+        for each in paths:
+            shutil.rmtree(Path(each).parent, ignore_errors=True)
     os._exit(0)  # Unloading the libraries takes most of a second.

@@ -27,6 +27,7 @@ PROTOCOLS = {
         question_type=lambda question: "abstention" if is_abstention(question.key) else question.category,
         choice_items=_LONGMEMEVAL_ITEMS,
     ),
+    "tests": Protocol("a task scores 1 if its test passes, at first or after a repair"),
 }
 # Benchmarks whose gold follows the order of the chat, although some sessions are misdated.
 IN_CHAT_ORDER = ("beam",)

@@ -10,6 +10,7 @@ from worker.faults import Failure
 from worker.scoring.model_free import extractive
 from worker.stages import context
 from worker.stages.searches import search_all
+from worker.stages.solve import solve
 
 
 async def answer(job: Job) -> None:
@@ -27,7 +28,7 @@ async def answer(job: Job) -> None:
     async def answer_one(id: int) -> None:
         result = found[id]
         if isinstance(result, Retrieval) and not job.settings.retrieval_only:
-            result = await _ask(job, scope.name, questions[id], result, loaded)
+            result = await _ask(job, scope.name, id, questions[id], result, loaded)
         if isinstance(result, Answer):  # A search that failed is one too, with its cause.
             answers[id] = result
             await job.save(result, id)
@@ -40,7 +41,7 @@ async def answer(job: Job) -> None:
 
 
 async def _ask(
-    job: Job, scope: str, question: Question, retrieval: Retrieval, loaded: dict[str, Memory]
+    job: Job, scope: str, id: int, question: Question, retrieval: Retrieval, loaded: dict[str, Memory]
 ) -> Answer:
     answerer = job.settings.answer.answerer
     async with job.services.prompts(job.work.sweep_id).take(lambda: retrieval.injected_tokens or 0):
@@ -48,6 +49,8 @@ async def _ask(
         missing = [ref for ref in refs if ref not in loaded]
         stored = await job.read(scopes.by_ref, scope, missing) if missing else {}
         memories = [loaded.get(ref) or stored[ref] for ref in refs]
+        if agent := job.settings.answer.agent:
+            return await solve(job, agent, id, question, memories)
         if answerer.is_model_free:
             return Answer(extractive(question.text, [memory.text for memory in memories]))
         try:

@@ -23,6 +23,7 @@ from worker.memory.backend_calls import BackendCalls
 from worker.memory.fit_to_backend import fit
 from worker.meter.turns import EndTurn, turn
 from worker.stages.audit import Auditor
+from worker.stages.solve import require_a_sound_task
 from worker.stages.writer import Unconfirmed, Writer
 
 FRESH_SCOPES = 3
@@ -43,6 +44,8 @@ class _LostWrites(Exception):
 
 
 async def ingest(job: Job) -> None:
+    if (agent := job.settings.answer.agent) and job.work.queue == "tasks":
+        await require_a_sound_task(job, agent)
     async with turn(job) as end_turn:
         await _fill_a_scope(job, end_turn)
 
@@ -119,7 +122,6 @@ async def _fill(job: Job, calls: BackendCalls, scope: Scope, end_turn: EndTurn, 
     if abandoned:
         backend.notes.add("A conversation was ingested more than once, and the backend's cost has every try.")
     await calls.save_notes(scope.name)
-    is_paid = settings.extractor or settings.embedder or settings.backend.meter
     await job.write(
         scopes.complete,
         scope.name,
@@ -127,7 +129,9 @@ async def _fill(job: Job, calls: BackendCalls, scope: Scope, end_turn: EndTurn, 
         filtered.census,
         exact=not traits.outside,
         chunks_without_memories=without,
-        tokens=await job.read(conversations.count_tokens, job.work.conversation_id) if is_paid else None,
+        tokens=await job.read(conversations.count_tokens, job.work.conversation_id)
+        if settings.calls_models
+        else None,
     )
 
 

@@ -1,10 +1,11 @@
 """The judge stage: grade each rubric item of each answer, then score the question."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from models.benchmark import Question
-from models.results import ORDER_ITEM, Fingerprint, Verdict
-from models.store.content import case_replies, conversations, fingerprints, outputs
+from models.results import ORDER_ITEM, Fingerprint, TaskAttempt, Verdict
+from models.store.content import case_replies, conversations, fingerprints, outputs, task_attempts
 from models.store.content.case_replies import CaseReply
 from models.store.queue.ledger import Reply
 from worker.calls.waits import Kind, waiting
@@ -22,13 +23,20 @@ async def judge(job: Job) -> None:
     questions = await job.read(conversations.questions_by_id, job.work.question_ids)
     answers = await job.read(outputs.answers, job.work.answer_id)
     stored = await job.read(outputs.verdicts, job.id)
+    attempts = (
+        await job.read(task_attempts.of_outputs, job.work.answer_id) if job.settings.answer.agent else {}
+    )
     job.done = sum(map(len, stored.values()))
     protocol, identity = PROTOCOLS[job.settings.judge.protocol], await _identify(job)
 
     async def verdict(id: int, item: int, answer: str) -> Verdict:
         if (found := stored[id].get(item)) is None:
             try:
-                found = await _grade(job, questions[id], item, answer, identity)
+                found = (
+                    _by_tests(attempts[id])
+                    if job.settings.answer.agent
+                    else await _grade(job, questions[id], item, answer, identity)
+                )
             except Failure as failure:
                 found = Verdict(item, None, error=str(failure), usage=failure.usage)
             await job.save(replace(found, fingerprint=identity.hash), id)
@@ -53,6 +61,15 @@ async def judge(job: Job) -> None:
     judged = await gather_or_cancel(score(id, text) for id, text in texts.items())
     if cause := next((found.error for verdicts in judged for found in verdicts if found.error), None):
         raise Failure(cause)
+
+
+def _by_tests(attempts: Sequence[TaskAttempt]) -> Verdict:
+    last = attempts[-1]
+    return Verdict(
+        0,
+        float(bool(last.passed)),
+        f"The test {'passed' if last.passed else 'still failed'} at attempt {last.number}.",
+    )
 
 
 async def _identify(job: Job) -> Fingerprint:

@@ -127,6 +127,8 @@ def _of_question(
         yield tables.retrievals, row_of(link["answer"], id, outcome.retrieval)
     if outcome.answer:
         yield tables.answers, row_of(link["answer"], id, outcome.answer)
+    for attempt in outcome.attempts:
+        yield tables.task_attempts, values_of(attempt, output_id=link["answer"], question_id=id)
     for verdict in outcome.verdicts:
         yield tables.verdicts, row_of(link["judge"], id, verdict)
     if outcome.score:

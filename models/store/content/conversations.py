@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import asdict, replace
 from itertools import groupby
 from operator import itemgetter
 from typing import Any
@@ -16,9 +17,11 @@ from models.filters import Filtered, apply_filters
 from models.memory import estimate_tokens
 from models.store.rows import among, as_json, copy, insert_new, prefer_indexes, values_of
 from models.sweep_file import Filters
+from models.tasks import Task
 
 Stored = tuple[int, dict[str, int]]  # A conversation's id, and its questions' ids by key.
 _PAGE = 1000
+_WITHOUT_TASK = [column for column in questions.c if column.name != "task"]
 _ADD = text("""
     INSERT INTO conversations (digest, tier, key)
     SELECT digest, tier, key FROM json_populate_recordset(NULL::conversations, CAST(:rows AS json))
@@ -53,7 +56,11 @@ def store_all(db: Connection, page: Sequence[Conversation]) -> list[Stored]:
         new = {digest: id for digest, id in db.execute(_ADD, {"rows": as_json(conversations, rows)})}
         added = [(id, by_digest[digest]) for digest, id in new.items()]
         copy(db, messages, (values_of(m, conversation_id=id) for id, each in added for m in each.messages))
-        asked = (values_of(q, conversation_id=id) for id, each in added for q in each.questions)
+        asked = (
+            values_of(q, conversation_id=id, task=q.task and asdict(q.task))
+            for id, each in added
+            for q in each.questions
+        )
         insert_new(db, questions, asked)
         found = select(*conversations.c["digest", "id"]).where(among(conversations.c.digest, missing))
         ids |= {digest: id for digest, id in db.execute(found.with_for_update(read=True, key_share=True))}
@@ -115,7 +122,7 @@ def chunks(db: Connection, conversation_id: int, first: int, page: Sequence[Sequ
 
 
 def questions_by_id(db: Connection, ids: Collection[int]) -> dict[int, Question]:
-    rows = db.execute(select(questions).where(among(questions.c.id, ids)).order_by(questions.c.id))
+    rows = db.execute(select(*_WITHOUT_TASK).where(among(questions.c.id, ids)).order_by(questions.c.id))
     return {row.id: _question(row) for row in rows}
 
 
@@ -124,8 +131,21 @@ def questions_in(db: Connection, ids: Collection[int]) -> dict[int, list[Questio
     found: dict[int, list[Question]] = {id: [] for id in ids}
     query = select(questions).where(among(questions.c.conversation_id, ids)).order_by(questions.c.id)
     for row in db.execute(query):
-        found[row.conversation_id].append(_question(row))
+        found[row.conversation_id].append(replace(_question(row), task=row.task and _task(row.task)))
     return found
+
+
+def task_of(db: Connection, question_id: int) -> Task:
+    return _task(db.execute(select(questions.c.task).where(questions.c.id == question_id)).scalar_one())
+
+
+def _task(stored: dict[str, Any]) -> Task:
+    folders: dict[str, Any] = {
+        name: {path: tuple(file) for path, file in value.items()}
+        for name, value in stored.items()
+        if isinstance(value, dict)
+    }
+    return Task(**stored | folders)
 
 
 def _message_columns(content: bool) -> list[ColumnElement[Any]]:

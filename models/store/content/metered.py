@@ -1,19 +1,19 @@
-"""A backend's own model calls: who pays for each, and what they came to."""
+"""A backend's or an agent's own model calls: who pays for each, and what they came to."""
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from sqlalchemy import Connection, exists, func, select, text
+from sqlalchemy import Connection, case, exists, func, select, text
 
-from models.db.tables import metered_calls, parts, runs, shards, sweeps
-from models.results import Metered
-from models.settings import BackendSettings, Stage
+from models.db.tables import attempts, metered_calls, parts, runs, shards, sweeps
+from models.results import Metered, Usage
+from models.settings import Meter, RunSettings, Stage
 from models.store.content import turns
 from models.store.queue import ledger
 from models.store.queue.ledger import Admission, Attempt, Ending
 from models.store.queue.sweeps import find, runs_of
-from models.store.rows import among, as_json, insert_new, values_of
+from models.store.rows import among, as_json, insert_new, usage_of, values_of
 
 _COUNTS = Metered.__slots__[2:]
 _UNFINISHED = shards.c.state.in_(("waiting", "ready", "running"))
@@ -32,15 +32,35 @@ class Payer:
     shard_id: int
     stage: Stage
     has_budget: bool
-    backend: BackendSettings
+    owner: str  # Who calls.
+    meter: Meter | None
+    attempt: str = ""  # Names the attempt at a task, if the caller is an agent.
 
 
-def of_shard(db: Connection, id: int | None) -> Payer | None:
-    columns = (*shards.c["sweep_id", "id", "stage"], sweeps.c.budget_usd.is_not(None), runs.c.settings)
+def of_shard(db: Connection, id: int | None, attempt: str = "") -> Payer | None:
+    columns = (*shards.c["sweep_id", "id", "stage"], sweeps.c.budget_usd, runs.c.settings)
     query = select(*columns).select_from(shards.join(runs).join(sweeps, sweeps.c.id == shards.c.sweep_id))
     if (row := db.execute(query.where(shards.c.id == id)).first()) is None:
         return None
-    return Payer(*row[:4], BackendSettings.model_validate(row.settings["ingest"]["backend"]))  # type: ignore[call-arg]
+    settings = RunSettings.model_validate(row.settings)
+    backend, agent = settings.ingest.backend, settings.answer.agent
+    owner, meter = (
+        ("the agent", agent.meter)
+        if attempt and agent
+        else (f"backend {backend.url or backend.name}", backend.meter)
+    )
+    return Payer(row.sweep_id, row.id, row.stage, row.budget_usd is not None, owner, meter, attempt)
+
+
+def of_attempt(db: Connection, sweep_id: int, attempt: str) -> list[tuple[str | None, str | None, Usage]]:
+    """An agent's calls, in order: each one's outcome, error and usage."""
+    own = (attempts.c.key == ledger.METERED) & (attempts.c.sweep_id == sweep_id)
+    query = select(attempts).where(
+        case((own, attempts.c.sent["attempt"].as_string() == attempt), else_=False), own
+    )
+    return [
+        (row.outcome, row.error, usage_of(row)) for row in db.execute(query.order_by(attempts.c.created_at))
+    ]
 
 
 def at_port(db: Connection, port: int, sweep_name: str) -> Payer | None:
@@ -49,14 +69,14 @@ def at_port(db: Connection, port: int, sweep_name: str) -> Payer | None:
     def is_at_work(sweep_id: int) -> bool:
         return bool(db.scalar(select(exists().where(shards.c.sweep_id == sweep_id, _UNFINISHED))))
 
-    def has_port(backend: BackendSettings) -> bool:
-        return backend.meter is not None and backend.meter.port == port
+    def has_port(meter: Meter | None) -> bool:
+        return meter is not None and meter.port == port
 
     payer = of_shard(db, turns.latest(db, port))
-    if payer and has_port(payer.backend) and is_at_work(payer.sweep_id):
+    if payer and has_port(payer.meter) and is_at_work(payer.sweep_id):
         return payer
     if (sweep := find(db, sweep_name)) and is_at_work(sweep.id):
-        ids = [run.id for run in runs_of(db, sweep) if has_port(run.settings.ingest.backend)]
+        ids = [run.id for run in runs_of(db, sweep) if has_port(run.settings.ingest.backend.meter)]
         return of_shard(db, db.scalar(select(func.min(parts.c.ingest_id)).where(among(parts.c.run_id, ids))))
     return None
 
@@ -68,7 +88,7 @@ def admit(db: Connection, batch: Sequence[Attempt]) -> list[Admission]:
     rows = [
         {"output_id": each.claim.shard_id, "id": each.id, "stage": each.stage, "model": each.model} | unknown
         for each, admission in zip(batch, admissions, strict=True)
-        if admission == "go"
+        if admission == "go" and not each.sent.get("attempt")  # An agent's calls are part of its answer.
     ]
     insert_new(db, metered_calls, rows)
     return admissions

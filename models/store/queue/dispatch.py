@@ -18,7 +18,8 @@ from models.store.queue import locks
 from models.store.queue import shards as transitions
 from models.store.rows import among
 
-QUEUES = ("ingest", "answer", "judge", "local")  # The last is for any stage whose model is local.
+# `local` is for any stage whose model is local, and `tasks` for any that runs a task's code.
+QUEUES = ("ingest", "answer", "judge", "local", "tasks")
 _LOST_AFTER = timedelta(seconds=4)
 _IS_ACTIVE = "state IN ('ready', 'running')"  # As the index has it.
 _IS_UNSENT = "state = 'ready' AND sent_to IS NULL AND coalesce(not_before, now()) <= now()"
@@ -50,7 +51,7 @@ _FIRST_UNSENT = text(f"""
 
 @dataclass(frozen=True, slots=True)
 class Pool:
-    """The workers on one queue. Those that `run` starts serve its sweep and the submitted ones."""
+    """The workers on one queue. Those that `run` starts also serve submitted sweeps, but run none's code."""
 
     queue: str
     sweep_id: int | None = None
@@ -148,7 +149,8 @@ def _served(pool: Pool, pending: Sequence[Row[Any]]) -> list[int]:
     return [
         row.sweep_id
         for row in pending
-        if row.queue == pool.queue and (row.shared or pool.sweep_id in (None, row.sweep_id))
+        if row.queue == pool.queue
+        and (pool.sweep_id in (None, row.sweep_id) or (row.shared and row.queue != "tasks"))
     ]
 
 

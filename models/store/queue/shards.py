@@ -16,7 +16,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, Interval, case, delete, exists, func, select, text, update
 
 from models.db.columns import escape
-from models.db.tables import answers, extractions, parts, scopes, shards, sweeps, verdicts
+from models.db.tables import answers, extractions, parts, scopes, shards, sweeps, task_attempts, verdicts
 from models.store.queue import locks, readiness
 from models.store.rows import among, prefer_indexes, values_of
 
@@ -210,6 +210,7 @@ def rerun(db: Connection, sweep_id: int, ids: Sequence[int]) -> None:
     )
     for table in (answers, verdicts):
         db.execute(delete(table).where(among(table.c.output_id, reopened), table.c.error.is_not(None)))
+    db.execute(delete(task_attempts).where(among(task_attempts.c.output_id, reopened)).filter_by(number=0))
     # A fallback stays while a scope in use depends on it.
     fallbacks = among(extractions.c.output_id, reopened) & extractions.c.facts.is_(None)
     db.execute(delete(extractions).where(fallbacks, ~_in_use(extractions.c.output_id)))

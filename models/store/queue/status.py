@@ -88,7 +88,7 @@ def of(db: Connection, sweep: sweeps.Sweep) -> Status:
     }
     unserved = {row.queue for row in rows if row.state in ("ready", "running")} - served
     failure_groups = tuple(FailureGroup(*cause, count) for cause, count in causes.most_common())
-    has_local, waiting = any(row.queue == "local" for row in rows), waits.of(db, sweep, unserved)
+    has_local, waiting = any(row.queue in ("local", "tasks") for row in rows), waits.of(db, sweep, unserved)
     live = sum(row.live for row in rows)
     return Status(sweep, stages, failure_groups, tuple(sorted(unserved)), has_local, waiting, live)
 

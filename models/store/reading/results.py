@@ -12,7 +12,7 @@ from models.db.tables import conversations, memories, parts, shards
 from models.filters import Tally
 from models.results import Answer, Ingest, Outcome, Run, RunResults, Verdict
 from models.settings import STAGES
-from models.store.content import builtin, fingerprints, metered, outputs, scopes
+from models.store.content import builtin, fingerprints, metered, outputs, scopes, task_attempts
 from models.store.content import conversations as content
 from models.store.rows import among, pages, prefer_indexes
 
@@ -26,7 +26,7 @@ def read(db: Connection, run: Run) -> RunResults:
     ingested = [part for part in rows if part.ingest_id is not None]
     ingests = tuple(each for page in pages(ingested) for each in _ingests(db, run, page))
     paged = pages(rows, lambda part: len(part.question_ids))
-    outcomes = tuple(each for page in paged for each in _outcomes(db, page))
+    outcomes = tuple(each for page in paged for each in _outcomes(db, run, page))
     digests = {part.key: part.digest for part in ingested}
     return RunResults(run, outcomes, ingests, fingerprints.of_run(db, run.id), digests)
 
@@ -39,14 +39,15 @@ def read_around(db: Connection, run: Run, question_key: str) -> RunResults | Non
     if not (rows := db.execute(query.where(parts.c.run_id == run.id, asked).limit(1)).all()):
         return None
     ingests = _ingests(db, run, [part for part in rows if part.ingest_id is not None])
-    return RunResults(run, tuple(_outcomes(db, list(rows))), tuple(ingests))
+    return RunResults(run, tuple(_outcomes(db, run, list(rows))), tuple(ingests))
 
 
-def _outcomes(db: Connection, rows: list[Row[Any]]) -> Iterator[Outcome]:
+def _outcomes(db: Connection, run: Run, rows: list[Row[Any]]) -> Iterator[Outcome]:
     answer_ids, judge_ids = [part.answer_id for part in rows], [part.judge_id for part in rows]
     questions = content.questions_by_id(db, [id for part in rows for id in part.question_ids])
     retrievals, answers = outputs.retrievals(db, *answer_ids), outputs.answers(db, *answer_ids)
     verdicts, scores = outputs.verdicts(db, *judge_ids), outputs.scores(db, *judge_ids)
+    attempts = task_attempts.of_outputs(db, *answer_ids) if run.settings.answer.agent else {}
     used = [part.ingest_id for part in rows] + answer_ids + judge_ids
     failed = select(shards.c.id, shards.c.cause).where(among(shards.c.id, used), shards.c.state == "failed")
     causes = {id: cause for id, cause in db.execute(failed)}
@@ -58,7 +59,8 @@ def _outcomes(db: Connection, rows: list[Row[Any]]) -> Iterator[Outcome]:
             answer, items = answers.get(id), tuple(verdicts.get(id, {}).values())
             is_done = id in scores or (part.judge_id is None and id in retrievals)
             error = None if is_done else _error(answer, items, stopped)
-            yield Outcome(part.key, questions[id], retrievals.get(id), answer, items, scores.get(id), error)
+            found = (retrievals.get(id), answer, items, scores.get(id), error, tuple(attempts.get(id, ())))
+            yield Outcome(part.key, questions[id], *found)
 
 
 def _error(

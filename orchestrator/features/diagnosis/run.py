@@ -131,6 +131,8 @@ def _notes(side: Side) -> tuple[str, ...]:
     settings = side.run.settings
     if settings.retrieval_only:
         return ("This run has only searches so far. A plain `memsweep run` adds its answers.",)
+    if settings.answer.agent:
+        return ("Tasks name no evidence, so `memsweep show` tells more: each attempt and its test.",)
     if settings.answer.answerer.is_model_free or settings.judge.judge.is_model_free:
         return ("This run answers or judges by shared words, so these causes say nothing about a model.",)
     return ()

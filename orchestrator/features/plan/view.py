@@ -68,6 +68,13 @@ def _assumptions(sweep: PlannedSweep) -> Iterator[str]:
             f"A model call takes {estimate.MODEL_SECONDS} s, and a backend {estimate.BACKEND_SECONDS} s for "
             "each chunk or search. Stages overlap, so the total time is on the long side."
         )
+    if agent := next(iter(arms.values())).answer.agent:
+        each = (
+            "The agent's own model calls are not included."
+            if agent.command
+            else "Each task is priced for one attempt."
+        )
+        yield f"{each} A task may take up to {agent.repairs + 1}, and the time of its tests is not included."
     if plan.total.backend_calls:
         yield "What a backend spends on its own models is not included. If metered, it counts in the budget."
     yield "Each search returns top_k memories of average size, if that many are stored."

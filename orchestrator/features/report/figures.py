@@ -16,6 +16,7 @@ from orchestrator.analysis.price import price
 from orchestrator.analysis.retrieval import RetrievalMetrics, retrieval_metrics
 from orchestrator.analysis.summary import Summary, by_category, failure_causes, summarise
 from orchestrator.benchmarks import published_view
+from orchestrator.sections import tasks
 from orchestrator.sections.caveats import model_free
 
 
@@ -45,6 +46,7 @@ def of_run(results: RunResults) -> dict[str, Any]:
         "failures": [{"cause": cause, "count": count} for cause, count in failure_causes(outcomes).items()],
         "retrieval": _retrieval(retrieval_metrics(outcomes, run.settings.answer.top_k))
         | {"latency_ms": asdict(spent.retrieval_latency_ms), "in_flight": asdict(spent.in_flight)},
+        "tasks": tasks.as_json(results),
         "injected": asdict(injection(outcomes)),
         "ingest": asdict(ingest_figures(results)),
         "cost_usd": spent.total.cost_usd,

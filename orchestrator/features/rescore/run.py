@@ -77,6 +77,8 @@ def rescore(
     budget_usd: float | None = None,
 ) -> Run:
     """Queues the new run. Asked again, it resumes that run, and scores answers that were added since."""
+    if run.settings.answer.agent:
+        raise BadInput(f"{run.name} was scored by its tasks' tests, so it has no judge to replace.")
     if not judge.judge.is_model_free and judge.judge.prompt is None:
         raise BadInput(
             "An imported run does not record its judge's address and prompt, so that judge cannot be asked. "

@@ -130,6 +130,8 @@ def why_no_prompt(shown: Shown) -> str | None:
     retrieval = shown.outcome.retrieval
     if shown.run.kind == "imported":
         return "An imported run keeps no prompt."
+    if shown.run.settings.answer.agent:
+        return "An agent gets the task, the memories above, the files and the last test's output."
     if shown.run.settings.answer.answerer.prompt is None:
         return "The answerer is model-free, so there was no prompt."
     if retrieval is None:

@@ -52,6 +52,11 @@ class Lengths:
         return Long(text, limit, tone) if self.opens and limit else Text(shortened(text, limit), tone)
 
 
+_TESTED: dict[bool | None, tuple[str, Tone]] = {
+    True: ("the test passed", "good"),
+    False: ("the test failed", "bad"),
+    None: ("not tested", "soft"),
+}
 _UNSCORED = {"pending": "no score yet", "searched": "this run asks for no answers"}
 FULL, SHORT = Lengths(), Lengths(hits=10, memory=240, evidence=240, answer=2000, prompt=1200)
 
@@ -86,7 +91,7 @@ def expected(outcome: Outcome, lengths: Lengths, heading: type[Heading | Subhead
     question = outcome.question
     if question.reference:
         yield from (heading("Reference"), lengths.cut(question.reference, lengths.answer))
-    if question.rubric:
+    if question.rubric and not outcome.attempts:
         yield heading("Rubric")
         yield Pairs([(f"{number}.", item) for number, item in enumerate(question.rubric, 1)])
 
@@ -102,8 +107,11 @@ def pane(shown: Shown, lengths: Lengths, cause: str | None = None) -> Blocks:
     if cause:
         yield from (Subheading("Why"), cause)
     parts = {
-        "Answer": _answer,
-        "Verdicts": _verdicts,
+        **(
+            {"Attempts": _attempts}
+            if shown.run.settings.answer.agent
+            else {"Answer": _answer, "Verdicts": _verdicts}
+        ),
         "Evidence": _evidence,
         "Memories": _memories,
         "Prompt": _prompt,
@@ -120,6 +128,22 @@ def _answer(shown: Shown, lengths: Lengths) -> Iterator[Block]:
         if answer and answer.text
         else Text("There is none on record.", "soft")
     )
+
+
+def _attempts(shown: Shown, lengths: Lengths) -> Iterator[Block]:
+    def code(title: str, text: str) -> Iterator[Block]:
+        if text.strip():
+            yield from (Text(title, "soft"), lengths.cut(text.rstrip(), lengths.answer))
+
+    for each in sorted(shown.outcome.attempts, key=lambda each: not each.number):
+        if not each.number:
+            yield from code("Why the task is unscored:", each.output)
+            continue
+        word, tone = _TESTED[each.passed]
+        yield Text(f"Attempt {each.number}: {word}", tone)
+        yield from code("The agent printed:", each.log)
+        yield from code("It changed:", each.diff or "nothing")
+        yield from code("The test printed:", each.output)
 
 
 def _verdicts(shown: Shown, lengths: Lengths) -> Iterator[Block]:
@@ -211,5 +235,6 @@ def _run_as_json(shown: Shown) -> dict[str, Any]:
         "injected_tokens": outcome.retrieval.injected_tokens if outcome.retrieval else None,
         "prompt": figures.prompt(shown),
         "answer": outcome.answer.text if outcome.answer else None,
+        "attempts": list(map(asdict, outcome.attempts)),
         "verdicts": [asdict(each) for each in figures.graded(outcome)],
     }

@@ -162,7 +162,7 @@ def _links(db: Connection, asked: Asked, listing: Listing) -> Iterator[Text]:
             label = "Why answers were wrong" if len(sides) == 1 else f"Why {side.name} missed"
             yield Text(label, link=addresses.diagnosis(side))
     if asked.page == "diagnose" and listing.is_comparison:
-        yield Text("Comparison", link=addresses.compare(*sides) + forced)
+        yield Text("Comparison", link=addresses.compare(sides[0], sides[1]) + forced)
     elif len(sides) == 1:
         yield Text(
             "Compare with another run",

@@ -1,0 +1,1 @@
+"""A user's own tasks, which are judged by running their tests."""

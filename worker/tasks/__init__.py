@@ -1,0 +1,1 @@
+"""Running a task's code: the sandbox, the packages, the tests and the agents."""
