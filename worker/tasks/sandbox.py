@@ -122,6 +122,8 @@ async def _exchange(words: Sequence[str], request: Mapping[str, object], seconds
         raise Failure("the sandbox failed: it gave no result") from None
     finally:
         process.stdin.close()  # That stops the command, if it still runs.
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(process.communicate(), _GRACE_SECONDS)
 
 
 def _isolation(memory_mb: int, *, network: bool, writable: Sequence[str] = ()) -> list[str]:

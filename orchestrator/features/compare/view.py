@@ -37,6 +37,11 @@ def _in_short(comparison: Comparison) -> Iterator[tuple[str, str]]:
     yield "changed", differences.changed_settings(comparison.settings)
     yield "price", prices.in_short(*comparison.prices)
     metric, groups = comparison.metric, comparison.effects[comparison.metric.name].groups
+    if comparison.base.has_tasks and len(groups) > 1:  # Tasks are few, so a category seldom has a verdict.
+        yield (
+            f"by {comparison.by}",
+            listed([f"{n} {differences.change(d.delta, metric)}" for n, d in groups.items()], 4),
+        )
     for verdict in ("worse", "better") if len(groups) > 1 else ():
         found = [(name, each.delta) for name, each in groups.items() if each.verdict == verdict]
         if found:
