@@ -4,7 +4,7 @@ READY := .venv/ready
 # Inspect AI is installed only if the benchmark's part `peer` is to run.
 PEER := $(if $(filter peer,$(or $(ONLY),peer)),.venv/inspect/ready)
 
-.PHONY: bench demo hindsight test test-slow faults lint
+.PHONY: bench demo hindsight openviking test test-slow faults lint
 
 demo: $(READY)  ## A small sweep through the real stack. Needs no key.
 	$(BIN)/memsweep demo
@@ -17,6 +17,9 @@ test-slow: $(READY) .venv/test-model  ## Real models and memory systems, install
 
 hindsight: $(READY) .venv/hindsight/ready  ## Tests against a real Hindsight server. RECORD=1 saves its replies anew.
 	HINDSIGHT_PROGRAM=.venv/hindsight/bin/hindsight-api $(BIN)/pytest tests/peers/test_hindsight_server.py
+
+openviking: $(READY) .venv/openviking/ready  ## Tests against a real OpenViking server.
+	OPENVIKING_PROGRAM=.venv/openviking/bin/openviking-server $(BIN)/pytest tests/peers/test_openviking_server.py
 
 faults: $(READY)  ## The long form of the fault suite: 200 seeded schedules on real processes.
 	MEMSWEEP_FAULT_SCHEDULES=200 $(BIN)/pytest -o faulthandler_timeout=0 tests/faults
@@ -38,6 +41,11 @@ lint: $(READY)
 .venv/hindsight/ready: tests/peers/hindsight.txt  # About 1 GB.
 	$(PYTHON) -m venv .venv/hindsight
 	.venv/hindsight/bin/pip install --quiet --no-compile --requirement $<
+	touch $@
+
+.venv/openviking/ready: tests/peers/openviking.txt  # About 1 GB.
+	$(PYTHON) -m venv .venv/openviking
+	.venv/openviking/bin/pip install --quiet --no-compile --requirement $<
 	touch $@
 
 .venv/inspect/ready: tests/performance/inspect.txt

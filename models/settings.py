@@ -118,6 +118,7 @@ class BackendSettings(Section):
     url: str | None = None
     version: str | None = None
     options: dict[str, JsonValue] = {}
+    api: Prompt | None = None  # A description, as JSON. As with a prompt, only its text counts.
     delete_scope: bool = False
     access: Access = Access()
     meter: Meter | None = None

@@ -11,6 +11,7 @@ class Fault(Exception):
 
     usage = Usage()
     complaint = ""  # The server's own words about a request that it rejected, in lower case.
+    spoils_scope = False  # The scope holds a part of a write, so the next try needs a fresh one.
 
     def __str__(self) -> str:
         return without_keys(super().__str__())

@@ -10,6 +10,8 @@ from models.errors import BadInput
 from models.settings import BackendSettings
 from orchestrator.planning import freeze, sweep_reader
 from orchestrator.rendering.text import counted
+from worker.memory.backend import Traits
+from worker.memory.catalog import backend_class
 from worker.memory.removal import undeletable
 
 
@@ -24,6 +26,10 @@ class Target:
     def title(self) -> str:
         where = f" at {self.settings.url}" if self.settings.url else ""
         return f"{self.settings.name}{where} ({', '.join(self.arms)})"
+
+    @property
+    def traits(self) -> Traits:
+        return backend_class(self.settings.name).traits_for(self.settings)
 
     def closing_lines(self) -> list[str]:
         kept = undeletable(self.settings)

@@ -74,6 +74,11 @@ class Scratch:
     def show_progress(self, doing: str, done: int, total: int) -> None:
         self._bar.update(self._task, description=doing, completed=done, total=total)
 
+    def show_instead(self, earlier: Sequence[Exchange]) -> None:
+        """For a failure that the latest exchanges do not show."""
+        self.exchanges = deque(earlier, _EXCHANGES)
+        self.backend.exchanged.clear()
+
     async def write(self, scope: str, drafts: Sequence[Draft]) -> list[Draft]:
         """As an ingest does it, with one chunk per draft. Returns the drafts as they were sent."""
         traits = self.backend.traits
@@ -126,7 +131,8 @@ class Scratch:
         finally:
             for scope, used in self._used.items():
                 self.target.left[scope] = used.cause
-                say(visible(f"Could not empty the scope {scope} of {self.target.title}: {used.cause}."))
+                if not self.backend.traits.no_delete:  # Then the closing lines say it once, of all scopes.
+                    say(visible(f"Could not empty the scope {scope} of {self.target.title}: {used.cause}."))
 
     async def _clean_up(self) -> None:
         self.show_progress("Deleting", 0, 1)

@@ -11,13 +11,8 @@ from models.store.queue import plans
 from models.store.queue.plans import Subject
 
 # The role that a setting belongs to, where its name does not say.
-_OWNERS = {
-    "url": "backend",
-    "options": "backend",
-    "protocol": "judge",
-    "order_prompt": "judge",
-    "agent": "answerer",
-}
+_OWNERS = dict.fromkeys(("url", "options", "api"), "backend") | {"protocol": "judge", "order_prompt": "judge"}
+_OWNERS["agent"] = "answerer"
 
 
 class Conflict(BadInput):

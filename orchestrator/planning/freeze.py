@@ -29,7 +29,7 @@ from models.settings import (
 from models.sweep_file import HANDED, Access, ArmSection, EmbedderSection, Filters, JudgeSection, SweepFile
 from orchestrator.benchmarks import catalog
 from orchestrator.benchmarks.selection import known_name
-from orchestrator.planning import agents, meters, roles, steps
+from orchestrator.planning import agents, descriptions, meters, roles, steps
 from orchestrator.rendering.console import say
 from worker.faults import Blocked
 from worker.llm.current_models import retirement
@@ -100,9 +100,12 @@ def _ingest(file: SweepFile, name: str, arm: ArmSection, kept: Mapping[str, Prom
         )
     filters = {key: value for key, value in arm.filters or file.filters if value}
     extractor = roles.overlay(file.extractor, arm.extractor)
+    frozen = backend(name, arm)
+    keeps = file.keep_memories if arm.keep_memories is None else arm.keep_memories
+    _require_traits(name, arm, frozen, keeps)
     return IngestSettings(
-        backend=backend(name, arm),
-        keep_memories=file.keep_memories if arm.keep_memories is None else arm.keep_memories,
+        backend=frozen,
+        keep_memories=keeps,
         max_fallback_share=arm.max_fallback_share,
         strategy=arm.strategy,
         unit=arm.unit,
@@ -137,7 +140,19 @@ def backend(name: str, arm: ArmSection) -> BackendSettings:
     given = arm.model_dump(include={"url", "version", "options", "delete_scope"})
     settings = kind.freeze(BackendSettings(name=arm.backend, access=roles.access_of(arm), **given))
     meter = meters.frozen(name, arm, kind.own_models(settings), outside=traits.outside)
-    return settings.model_copy(update={"meter": meter})
+    settings = settings.model_copy(update={"meter": meter})
+    return descriptions.frozen(name, settings) if arm.backend == "http" and arm.options else settings
+
+
+def _require_traits(name: str, arm: ArmSection, frozen: BackendSettings, keeps_memories: bool) -> None:
+    traits = backend_class(arm.backend).traits_for(frozen)
+    if traits.only_native and arm.strategy != "native":
+        raise BadInput(f'arms.{name}: this system decides for itself what to keep. Set strategy = "native".')
+    if traits.no_delete and not keeps_memories:
+        raise BadInput(
+            f"arms.{name}: this system has no way to delete, so all that a sweep writes stays on its server. "
+            "To accept that, set keep_memories = true."
+        )
 
 
 def _embedder(name: str, arm: ArmSection, section: EmbedderSection) -> Embedder | None:

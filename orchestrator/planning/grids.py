@@ -14,6 +14,7 @@ from worker.faults import Blocked
 from worker.memory.catalog import backend_class
 
 MOST_ARMS = 64  # From one table.
+_FILES = (".gguf", ".toml")
 Table = dict[str, Any]
 # A price belongs to its model and a key to its address, so neither passes to another.
 _BELONGS_TO = {"price": "model", "api_key_env": "base_url"}
@@ -124,5 +125,5 @@ def _label(key: str, value: object) -> str:
         return "-".join(_label(*item) for item in items) or f"no-{key}"
     text = f"{key}-{str(value).lower()}"
     if isinstance(value, str):
-        text = Path(value).stem if key == "prompt" or value.endswith(".gguf") else value.split("://")[-1]
+        text = Path(value).stem if key == "prompt" or value.endswith(_FILES) else value.split("://")[-1]
     return re.sub(r"[^\w.-]+", "-", text).strip("-")

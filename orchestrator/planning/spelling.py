@@ -38,6 +38,8 @@ def table(written: dict[str, Any], where: str, kind: Any, prefix: str = "") -> d
 
 
 def _value(value: Any, where: str, name: str, kind: Any, prefix: str) -> Any:
+    if kind is JsonValue or (kind and name == "headers"):  # A description sends these as they are.
+        return value
     if isinstance(value, list):
         return [_value(each, where, name, kind, prefix) for each in value]
     if isinstance(value, dict) and name not in ("params", "options"):

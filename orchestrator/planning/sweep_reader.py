@@ -45,14 +45,7 @@ def name(text: str) -> str:
 def read_as(
     schema: type[Schema], path: Path | None, overrides: Sequence[str] = (), what: str = "sweep file"
 ) -> Schema:
-    text = read_text(path, what) if path else ""
-    try:
-        document = tomllib.loads(text)
-    except RecursionError:
-        raise text_files.too_deep(str(path)) from None
-    except ValueError as error:
-        raise BadInput(" ".join([f"{path} is not valid TOML: {error}.", *_hints(text, str(error))])) from None
-    text_files.check_depth(str(path), document)
+    document = read_toml(path, what) if path else {}
     keys = SweepFile if schema is JudgeFile else schema  # A judge is read from a whole sweep file.
     document = spelling.table(document, str(path), keys)
     document = _with_absolute_paths("", document, path.parent if path else Path())
@@ -64,8 +57,20 @@ def read_as(
     try:
         return schema.model_validate(document)
     except ValidationError as error:
-        causes = (_explain(each, keys) for each in error.errors())
+        causes = (explain(each, keys) for each in error.errors())
         raise BadInput(f"{path or '--set'}: " + "\n  ".join(causes)) from None
+
+
+def read_toml(path: Path, what: str) -> dict[str, Any]:
+    text = read_text(path, what)
+    try:
+        document = tomllib.loads(text)
+    except RecursionError:
+        raise text_files.too_deep(str(path)) from None
+    except ValueError as error:
+        raise BadInput(" ".join([f"{path} is not valid TOML: {error}.", *_hints(text, str(error))])) from None
+    text_files.check_depth(str(path), document)
+    return document
 
 
 def _hints(text: str, error: str) -> Iterator[str]:
@@ -112,6 +117,8 @@ def _with_absolute_path(key: str, value: str, folder: Path) -> str | None:
         path = _absolute(folder, found["script"].strip("'\""))
         if len(path) < 256 and Path(path).is_file():
             return value[: found.start("script")] + shlex.quote(path) + value[found.end() :]
+    if key.endswith(".options.api") and value.lower().endswith(".toml"):
+        return _absolute(folder, value)
     if key.endswith(".model") and value.startswith(LOCAL) and value.lower().endswith(".gguf"):
         file = value.removeprefix(LOCAL)
         # OWNER/REPOSITORY/FILE.gguf is on the hub, unless its first folder is here.
@@ -157,7 +164,7 @@ def _override(document: dict[str, Any], override: str) -> None:
     document[last] = _value(key, text)
 
 
-def _explain(error: ErrorDetails, schema: type[BaseModel]) -> str:
+def explain(error: ErrorDetails, schema: type[BaseModel]) -> str:
     """Never quotes the value, which may be a key that was put in the wrong place."""
     key = place_of(error)
     if error["type"] == "extra_forbidden":

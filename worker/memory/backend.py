@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from worker.execution.services import Services
 
 BY_SCOPE = "if its scope delete spares other scopes, set delete_scope = true"
+SILENT_CAPS = (20, 100, 1000)  # A listing that has no pages, and just this length, may have been cut.
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +36,18 @@ class Traits:
     chunks_per_write: int = 1
     undeletable: str | None = None  # What it makes from the data, and no clean-up can remove: a noun phrase.
     unsorted: bool = False  # Its hits come in any order, and their scores rank them.
+    only_native: bool = False  # It cannot store a text unchanged, as the other strategies need.
+    no_delete: bool = False  # Nothing can be deleted from it.
+    may_lag: bool = False  # Its `settle` is no promise that a search finds the last write.
+
+
+@dataclass(frozen=True, slots=True)
+class Exchanged:
+    """A request and its reply, shortened and without keys."""
+
+    step: str
+    request: str
+    reply: str
 
 
 class Backend(ABC):
@@ -51,6 +64,7 @@ class Backend(ABC):
         self.revised: set[str] = set()  # The ids of memories that a write updated or deleted on purpose.
         self.unconfirmed = False  # A write's reply did not say what it made, so its memories may come late.
         self.meter: tuple[str, str] | None = None  # The address and the key to call `own_models` at, if set.
+        self.exchanged: dict[str, Exchanged] = {}  # The latest of each route, for `backend check` to show.
 
     @classmethod
     def freeze(cls, settings: BackendSettings) -> BackendSettings:

@@ -45,6 +45,8 @@ async def empty(
     A search finds only some memories, so it is never used to find what to delete.
     """
     who = f"backend {backend.settings.url or backend.settings.name}"
+    if backend.traits.no_delete:
+        raise Failure(f"{who}: it has no way to delete, so remove its data on the server")
     can_list = True
 
     async def listed(name: str) -> Listing | None:

@@ -60,10 +60,16 @@ class Rest:
 
     async def exchange(self, method: str, path: str, **options: Any) -> tuple[int, Any]:
         """The status and the body of a reply that reports no error, in either of them."""
+        status, headers, text = await self.transmit(method, path, **options)
+        return status, self.parse(f"{method} {path}", status, headers, text)
+
+    async def transmit(self, method: str, path: str, **options: Any) -> tuple[int, dict[str, str], str]:
+        """The status, the headers and the text of any reply."""
         import aiohttp
 
         timeout = aiohttp.ClientTimeout(total=self._timeout)
-        options |= {"timeout": timeout, "headers": self._headers, "allow_redirects": False}
+        headers = {**(options.get("headers") or {}), **self._headers}
+        options |= {"timeout": timeout, "headers": headers, "allow_redirects": False}
         try:
             async with self._http.request(method, f"{self._url}{path}", **options) as reply:
                 text = redact_reply(await reply.text(errors="replace"), self._key)
@@ -74,12 +80,14 @@ class Rest:
             raise Transient(f"{self.who}: no reply within {self._timeout:g} s", "unknown", True) from None
         except aiohttp.ClientError:
             raise Transient(f"{self.who}: the connection was dropped", "unknown") from None
-        if reply.status in (404, 405, 501) or 300 <= reply.status < 400:
-            missing = NotFound if reply.status == 404 else NoRoute
-            raise missing(f"{self.who}: HTTP {reply.status} for {method} {path}; check url", reply.status)
-        headers = {name.lower(): value for name, value in reply.headers.items()}
-        if reply.status >= 400:
-            raise self.fault(reply.status, headers, text)
+        return reply.status, {name.lower(): value for name, value in reply.headers.items()}, text
+
+    def parse(self, route: str, status: int, headers: Mapping[str, str], text: str) -> Any:
+        if status in (404, 405, 501) or 300 <= status < 400:
+            missing = NotFound if status == 404 else NoRoute
+            raise missing(f"{self.who}: HTTP {status} for {route}; check url", status)
+        if status >= 400:
+            raise self.fault(status, headers, text)
         try:
             body = json.loads(text) if text else None
         except ValueError:
@@ -87,8 +95,8 @@ class Rest:
         if error := error_in(body):
             if code := next((code for code in status_codes(body) if code in _FOR_EVERY_CALL), None):
                 raise self.fault(code, headers, text)
-            raise Invalid(f"{self.who}: an error inside HTTP {reply.status}: {error}")
-        return reply.status, body
+            raise Invalid(f"{self.who}: an error inside HTTP {status}: {error}")
+        return body
 
     def fault(self, status: int, headers: Mapping[str, str], text: str) -> Fault:
         return classify(self.who, status, headers, redact(text, self._key))

@@ -98,7 +98,8 @@ class Auditor:
                 "Fix that route, or have it answer 404."
             )
         # A backend with a `settle` of its own has said that its writes can be found.
-        if self._backend.traits.url and type(self._backend).settle is Backend.settle and not audit.warning:
+        may_lag = self._backend.traits.may_lag or type(self._backend).settle is Backend.settle
+        if self._backend.traits.url and may_lag and not audit.warning:
             await self._check_search(audit)
         return audit
 

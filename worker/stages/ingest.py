@@ -14,7 +14,6 @@ from models.results import Extraction, Usage
 from models.settings import Model
 from models.store.content import conversations, outputs, scopes
 from models.store.content.scopes import Scope
-from worker.calls.retry import with_retries
 from worker.execution.job import Job, cancel_all, gather_or_cancel
 from worker.execution.model_calls import ask
 from worker.faults import Exhausted, Failure, Invalid, Refusal
@@ -112,8 +111,7 @@ async def _fill(job: Job, calls: BackendCalls, scope: Scope, end_turn: EndTurn, 
             f"{fallbacks} of {job.work.total} chunks were stored raw, because the extractor refused them or "
             "gave no valid reply."
         )
-    # A long wait: it holds no permit, and can be stopped.
-    await with_retries(lambda: backend.settle(scope.name))
+    await writer.settle()
     listing, without = await _audit(job, calls, scope, refilling) if traits.outside else (None, None)
     await end_turn()
     abandoned = (

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from models.memory import Draft, Listing, Memory
 from models.store.content import scopes
 from models.store.content.scopes import Scope
+from worker.calls.retry import with_retries
 from worker.execution.job import Job
 from worker.faults import Failure, Fault, Invalid, Transient
 from worker.memory.backend_calls import BackendCalls
@@ -51,6 +52,15 @@ class Writer:
             elif intent is not None:
                 await self._job.write(scopes.intend, self._scope, intent)
 
+    async def settle(self) -> None:
+        """A long wait: it holds no permit, and can be stopped."""
+        try:
+            await with_retries(lambda: self._backend.settle(self._scope))
+        except Fault as fault:
+            if fault.spoils_scope:
+                await self._job.write(scopes.abandon, self._scope)
+            raise
+
     async def _confirm(self, write: Confirmation, intent: int | None = None) -> None:
         database, lease = self._job.services.database, self._job.work.lease
         await database.run_statement(scopes.confirm, lease, self._scope, *write, intent)
@@ -71,7 +81,9 @@ class Writer:
         try:
             written, latency_ms = await timed(self._backend.add(scope, drafts))
         except Fault as fault:
-            if may_double and isinstance(fault, Transient) and fault.fate != "unsent":
+            if fault.spoils_scope:
+                await job.write(scopes.abandon, scope)
+            elif may_double and isinstance(fault, Transient) and fault.fate != "unsent":
                 self._unconfirmed, fault.is_costly = fault, True
             elif may_double and isinstance(fault, Invalid):  # The reply came, and reported an error.
                 self._unconfirmed = Transient(str(fault), "ended")

@@ -5,7 +5,6 @@ something's absence first sees that it can be found, or it would pass on a backe
 """
 
 import asyncio
-from collections import deque
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -17,6 +16,7 @@ from models.store.content.scopes import fresh_name
 from orchestrator.operations.backend_targets import Target
 from orchestrator.operations.scratch_scopes import Exchange, Scratch, with_scratch
 from worker.faults import Failure, Fault
+from worker.memory.backend import Exchanged
 from worker.memory.rest import NoRoute
 
 _DATE = datetime(2021, 3, 14, 9, 26, 53)
@@ -36,6 +36,7 @@ class Finding:
     state: Literal["pass", "fail", "skipped"]
     reason: str
     exchanges: Sequence[Exchange] = ()  # The last ones before it failed.
+    requests: Sequence[Exchanged] = ()  # The same on the wire, where the backend tells.
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,7 +46,8 @@ class Checked:
 
     @property
     def ok(self) -> bool:
-        return not self.target.left and all(finding.state != "fail" for finding in self.findings)
+        is_clean = not self.target.left or self.target.traits.no_delete
+        return is_clean and all(finding.state != "fail" for finding in self.findings)
 
 
 class _Skipped(Exception):
@@ -71,14 +73,18 @@ async def _run_checks(scratch: Scratch, many: int) -> list[Finding]:
     for name, run_check in checks.items():
         scratch.show_progress(f"Checking: {name}", len(found), len(checks))
         scratch.exchanges.clear()
+        scratch.backend.exchanged.clear()
         try:
             if found and found[0].state == "fail":
                 raise _Skipped("it needs a write that can be found")
+            if name.startswith("delete") and scratch.backend.traits.no_delete:
+                raise _Skipped("the backend has no way to delete")
             found.append(Finding(name, "pass", await run_check(scratch)))
         except _Skipped as skipped:
             found.append(Finding(name, "skipped", str(skipped)))
         except Fault as fault:
-            found.append(Finding(name, "fail", str(fault), tuple(scratch.exchanges)))
+            requests = tuple(scratch.backend.exchanged.values())
+            found.append(Finding(name, "fail", str(fault), tuple(scratch.exchanges), requests))
     return found
 
 
@@ -119,7 +125,7 @@ async def _text(scratch: Scratch) -> str:
                 shown = shown or list(scratch.exchanges)
                 break
     if changed:
-        scratch.exchanges = deque(shown, scratch.exchanges.maxlen)
+        scratch.show_instead(shown)
         raise Failure("; ".join(changed))
     return f"unchanged: {', '.join(_TEXTS)}"
 
@@ -154,7 +160,7 @@ async def _newer_fact(scratch: Scratch) -> str:
         if not (ranked and _mentions(ranked[0], new)):
             lost, shown = lost + 1, list(scratch.exchanges)
     if lost:
-        scratch.exchanges = deque(shown, scratch.exchanges.maxlen)
+        scratch.show_instead(shown)
         raise Failure(f"the newer fact did not come first in {lost} of {len(trials)} trials")
     return f"the newer of two facts, worded alike, came first in all {len(trials)} trials"
 

@@ -8,6 +8,7 @@ from orchestrator.features.backend_check.run import Checked
 from orchestrator.operations.scratch_scopes import Exchange
 from orchestrator.rendering.document import Blocks, Heading, Pairs, Text, Tone
 from orchestrator.rendering.text import listed, shortened
+from worker.memory.backend import Exchanged
 
 _TONES: dict[str, Tone] = {"pass": "good", "fail": "bad", "skipped": "warning"}
 
@@ -22,11 +23,17 @@ def as_json(results: Sequence[Checked]) -> dict[str, Any]:
 def document(result: Checked) -> Blocks:
     yield Heading(result.target.title)
     yield Pairs([((Text(f"{f.state:9}", _TONES[f.state]), f.name), f.reason) for f in result.findings])
-    for finding in (each for each in result.findings if each.exchanges):
+    for finding in (each for each in result.findings if each.exchanges or each.requests):
         yield Heading(f"Before {finding.name} failed")
-        yield Pairs([row for each in finding.exchanges for row in _rows(each)])
+        sent = [row for each in finding.requests for row in _wire_rows(each)]
+        yield Pairs(sent or [row for each in finding.exchanges for row in _rows(each)])
     yield from result.target.closing_lines()
     yield ""
+
+
+def _wire_rows(exchanged: Exchanged) -> list[tuple[str, str]]:
+    first, *rest = exchanged.request.split("\n")
+    return [(exchanged.step, first), *(("", line) for line in rest), ("  got back", exchanged.reply)]
 
 
 def _rows(exchange: Exchange) -> list[tuple[str, str]]:

@@ -158,6 +158,8 @@ def settings(frozen: RunSettings, note: str = "") -> Blocks:
     for role, model in frozen.models.items():
         if model.prompt:
             shown[f"{role}.prompt"] = f"{model.prompt.name} ({model.prompt.hash})"
+    if api := frozen.ingest.backend.api:
+        shown["api"] = f"{api.name} ({api.hash})"
     yield Heading("Settings", note)
     yield Pairs(
         [(name, value if isinstance(value, str) else json.dumps(value)) for name, value in shown.items()]

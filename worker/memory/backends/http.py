@@ -4,13 +4,17 @@ import json
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 from urllib.parse import quote
+
+from pydantic import ConfigDict, model_validator
 
 from models.memory import Draft, Hit, Listing, Memory
 from models.settings import BackendSettings, digest
+from models.sweep_file import Section
 from worker.faults import Failure, Fault, Invalid, Transient
-from worker.memory.backend import BY_SCOPE, Backend, Traits
+from worker.memory.backend import BY_SCOPE, SILENT_CAPS, Backend, Traits
+from worker.memory.backends.described.backend import Described
 from worker.memory.provenance import mark, marked
 from worker.memory.rest import NoRoute, NotFound, Rest
 from worker.memory.search_checks import are_distances, by_score
@@ -19,7 +23,6 @@ if TYPE_CHECKING:
     from worker.execution.services import Services
 
 _MOST = 1000  # Results that either server will give.
-_SILENT_CAPS = (20, 100, _MOST)  # Neither pages, so a listing of just this length may have been cut.
 _SCOPE = "memsweep_scope"  # In metadata, for a server whose hits have no user_id.
 _PENDING = ("pending", "queued", "processing", "running", "accepted", "in_progress")
 
@@ -37,9 +40,30 @@ class _Server(Rest):
         return fault
 
 
+class Options(Section):
+    model_config = ConfigDict(extra="allow")  # Changes to the description, which freezing checks.
+    api: str | None = None
+
+    @model_validator(mode="after")
+    def _has_a_description_to_change(self) -> Self:
+        if self.model_extra and self.api is None:
+            raise ValueError(f"there is no option {min(self.model_extra)} unless api names a description")
+        return self
+
+
 class Http(Backend):
+    """An arm with a description gets a `Described` instead."""
+
     # One real server's scope delete wipes every user, so that is the user's choice: `delete_scope`.
     traits = Traits(url=True, native=True, max_top_k=_MOST, unsorted=True)
+    Options = Options
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Any:
+        return Described(*args) if cls is Http and args[0].api else super().__new__(cls)
+
+    @classmethod
+    def traits_for(cls, settings: BackendSettings) -> Traits:
+        return Described.traits_for(settings) if settings.api else cls.traits
 
     def __init__(self, settings: BackendSettings, services: "Services") -> None:
         super().__init__(settings, services)
@@ -82,7 +106,7 @@ class Http(Backend):
             fault.args = (f"GET /memories of {fault}",)
             raise
         has_more = isinstance(reply, dict) and any(map(reply.get, ("next", "next_cursor", "has_more")))
-        return Listing(found, complete=not has_more and len(found) not in _SILENT_CAPS)
+        return Listing(found, complete=not has_more and len(found) not in SILENT_CAPS)
 
     async def search(self, scope: str, query: str, top_k: int) -> list[Hit]:
         count = min(top_k, _MOST)

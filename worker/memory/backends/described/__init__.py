@@ -1,0 +1,1 @@
+"""A memory server that a TOML file describes: docs/reference/descriptions.md."""
