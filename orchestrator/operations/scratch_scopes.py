@@ -164,7 +164,8 @@ class Scratch:
             delivery = fault.fate if isinstance(fault, Transient) else None
             if delivery == "unknown":
                 used.doubt = "it is listed as empty, but a write that got no reply may still land"
-            if first and (delivery == "unsent" or isinstance(fault, Blocked | Throttled)):
+            was_refused = delivery == "unsent" or isinstance(fault, Blocked | Throttled)
+            if first and was_refused and scope not in self.backend.touched:
                 del self._used[scope]
             raise
         self.exchanges[-1] = replace(sent, returned=[memory.text for memory in written])

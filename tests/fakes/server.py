@@ -32,7 +32,7 @@ class Server:
 
     async def _start(self):
         app = web.Application(client_max_size=64 * 2**20)
-        app.router.add_route("*", "/{path:.*}", self._serve)
+        app.router.add_route("*", r"/{path:[\s\S]*}", self._serve)
         # A real server finishes its work even when the client has gone, so handlers are not cancelled.
         self._runner = web.AppRunner(app, access_log=None, handler_cancellation=False, shutdown_timeout=0.05)
         await self._runner.setup()

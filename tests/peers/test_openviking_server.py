@@ -4,6 +4,7 @@ import re
 import tomllib
 from types import SimpleNamespace
 
+import httpx
 import pytest
 
 from tests.fakes import openviking_model
@@ -52,12 +53,10 @@ def test_a_sweep_is_scored_without_a_warning_and_its_clean_up_leaves_nothing(ser
 def test_backend_check_finds_its_scopes_apart_and_deleted(server, memsweep):
     file = memsweep.sweep(arms={"mine": ARM | {"url": server.url}})
 
-    (backend,) = memsweep("backend", "check", file, "--json", "--memories", 3, "--disposable", code=1).json[
-        "backends"
-    ]
+    checked = memsweep("backend", "check", file, "--json", "--memories", 3, "--disposable", code=1)
 
+    (backend,) = checked.json["backends"]
     passed = {each["name"] for each in backend["checks"] if each["state"] == "pass"}
-    print(passed)
     assert passed >= {"searchable", "dates", "isolation", "prefixes", "delete", "delete_spares"}
     assert (backend["left"], server.left()) == ({}, [])
 
@@ -81,6 +80,21 @@ def test_a_write_whose_model_call_failed_is_a_failure(server, kind, answer):
 def test_a_wrong_address_does_not_pass_for_an_empty_scope(server):
     with pytest.raises(Blocked, match="check url"):
         drive(frozen(url=f"{server.url}/wrong", **ARM), lambda backend: backend.listing("memsweep-any"))
+
+
+def test_a_server_whose_key_decides_the_user_is_not_written_to(server, tmp_path, monkeypatch):
+    settings = {"auth_mode": "api_key", "root_api_key": KEY}
+    with openviking(PROGRAM, tmp_path, server.models.url, "none", server=settings) as url:
+        account, root = {"account_id": "team", "admin_user_id": "ana"}, {"X-API-Key": KEY}
+        made = httpx.post(
+            f"{url}/api/v1/admin/accounts", json=account, headers=root, trust_env=False, timeout=60
+        )
+        monkeypatch.setenv("TEST_KEY", made.json()["result"]["user_key"])
+        with pytest.raises(Failure, match="reply to open does not meet ok"):
+            drive(
+                frozen(url=url, api_key_env="TEST_KEY", **ARM),
+                lambda backend: backend.add("memsweep-one", said(backend, 0, "My cat is called Tofu.")),
+            )
 
 
 def test_the_manuals_arm_for_a_trusted_server_writes_finds_and_deletes(server, tmp_path, monkeypatch):

@@ -64,6 +64,7 @@ class Backend(ABC):
         self.revised: set[str] = set()  # The ids of memories that a write updated or deleted on purpose.
         self.unconfirmed = False  # A write's reply did not say what it made, so its memories may come late.
         self.meter: tuple[str, str] | None = None  # The address and the key to call `own_models` at, if set.
+        self.touched: set[str] = set()  # Scopes that hold something even if their `add` was refused.
         self.exchanged: dict[str, Exchanged] = {}  # The latest of each route, for `backend check` to show.
 
     @classmethod

@@ -58,8 +58,8 @@ class Http(Backend):
     traits = Traits(url=True, native=True, max_top_k=_MOST, unsorted=True)
     Options = Options
 
-    def __new__(cls, *args: Any, **kwargs: Any) -> Any:
-        return Described(*args) if cls is Http and args[0].api else super().__new__(cls)
+    def __new__(cls, settings: BackendSettings, services: "Services") -> Any:
+        return Described(settings, services) if settings.api else super().__new__(cls)
 
     @classmethod
     def traits_for(cls, settings: BackendSettings) -> Traits:

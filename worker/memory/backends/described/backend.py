@@ -17,7 +17,7 @@ from worker.faults import Failure, Fault, Invalid, Outage, Transient
 from worker.memory import provenance
 from worker.memory.backend import SILENT_CAPS, Backend, Traits
 from worker.memory.backends.described import slots as fill
-from worker.memory.backends.described.client import Client, name_of, patiently
+from worker.memory.backends.described.client import Client, name_of, patiently, spoiled
 from worker.memory.backends.described.description import Add, Change, Description, Memories
 from worker.memory.backends.described.slots import Slots
 from worker.memory.rest import NotFound
@@ -76,6 +76,7 @@ class Described(Backend):
                     send = partial(self._client.send, step, slots)
                     reply = await (_until_accepted(send) if has_begun else send())
                     has_begun = True
+                    self.touched.add(scope)
                     made += self._made(step, draft, reply)
                     await self._wait_for_task(step, slots, reply)
         except Fault as fault:
@@ -147,6 +148,8 @@ class Described(Backend):
             if step and not (self._api.find and slots):
                 slots = {"scope": scope}
                 reply = await self._client.send(step, {**slots, "request_id": _stable_id(scope)})
+                if step.method != "GET":
+                    self.touched.add(scope)
                 if step.id:
                     slots = {**slots, "scope_id": self._client.at(step, "id", reply, str, int)}
                 if reply is not None:
@@ -170,9 +173,7 @@ class Described(Backend):
 
     def _only(self, names: Sequence[Slots]) -> Slots:
         if len(names) > 1:  # An `open` whose reply was lost took effect late.
-            failure = Failure(f"{self._client.who}: find shows two scopes of one name; rerun")
-            failure.spoils_scope = True
-            raise failure
+            raise spoiled(f"{self._client.who}: find shows two scopes of one name; rerun")
         return names[0] if names else {}
 
     @asynccontextmanager

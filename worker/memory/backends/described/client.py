@@ -15,7 +15,7 @@ from jmespath.exceptions import JMESPathError
 from models.settings import BackendSettings
 from worker.calls.retry import polling, with_retries
 from worker.calls.waits import Kind, waiting
-from worker.faults import Failure, Fault, Invalid, Throttled
+from worker.faults import Failure, Fault, Invalid, Outage, Throttled
 from worker.memory.backend import Exchanged
 from worker.memory.backends.described import slots as fill
 from worker.memory.backends.described.description import Description, Find, List, Paged, Step, Wait
@@ -29,11 +29,18 @@ if TYPE_CHECKING:
 R = TypeVar("R")
 _SHOWN = 600  # Characters of a request or a reply.
 _MOST_PAGES = 10_000
+_FAILED = "its work in the background failed, so see its log, and rerun"
 _KINDS = {str: "text", list: "a list", dict: "an object", bool: "true or false", type(None): "nothing"}
 
 
 def name_of(step: Step) -> str:
     return type(step).__name__.lower()
+
+
+def spoiled(cause: str) -> Failure:
+    failure = Failure(cause)
+    failure.spoils_scope = True
+    return failure
 
 
 class Client(Rest):
@@ -104,27 +111,26 @@ class Client(Rest):
         async def is_done() -> bool:
             async for reply in self.pages(step, slots):
                 if step.failed and self.at(step, "failed", reply):
-                    raise self._spoiled(f"{self.who}: its reply meets wait.failed")
+                    raise spoiled(f"{self.who}: its reply meets wait.failed; {_FAILED}")
                 if not self.at(step, "done", reply, bool):
                     return False
             return True
 
+        fault: Fault | None = None
         with waiting(f"{self.who} to finish its background work", Kind.REPLY, self._timeout):
             async for _ in polling(self._timeout, 0.05, 2):
                 try:
                     if await patiently(is_done):
                         return
+                    fault = None
+                except Outage as outage:  # The work may go on meanwhile, and giving up could cost the scope.
+                    fault = outage
                 except Invalid as reported:
-                    raise self._spoiled(str(reported)) from None
-        raise Failure(
+                    raise spoiled(f"{reported}; {_FAILED}") from None
+        raise fault or Failure(
             f"{self.who}: wait.done = {step.done!r} was still false after {self._timeout:g} s; "
             "if the server is only slow, raise the arm's timeout, and rerun"
         )
-
-    def _spoiled(self, cause: str) -> Fault:
-        failure = Failure(f"{cause}; its work in the background failed, so see its log, and rerun")
-        failure.spoils_scope = True
-        return failure
 
     def _remember(self, step: Step, request: str, reply: str) -> None:
         name = f"{step.method} {step.path}"

@@ -21,7 +21,8 @@ SHIPPED = {path.stem: path for path in sorted((Path(__file__).parent / "shipped"
 _SCOPE = ("scope", "scope_id")
 _TIMES = ("time", "time_s", "time_ms")
 _PAGES = ("next", "page", "offset")
-_SECRET_NAME = re.compile(r"authorization|cookie|.*(api.?key|token|secret|password)|key", re.IGNORECASE)
+_SECRET_NAME = re.compile(r"(auth|authorization|cookie|key|token|secret|password)$", re.IGNORECASE)
+_SECRET = re.compile(r"(?=.*\d).{8,}|.{16,}")
 
 
 def _place(expression: str) -> str:
@@ -61,7 +62,7 @@ def _headers(headers: dict[str, str]) -> dict[str, str]:
 
 def _without_secrets(table: dict[str, Any]) -> dict[str, Any]:
     for name, value in table.items():
-        if _SECRET_NAME.fullmatch(name) and value and not names_in(value):
+        if _SECRET_NAME.search(name) and _SECRET.match(str(value)) and not names_in(value):
             raise ValueError(
                 f"{name} seems to hold a key, and a description is stored. "
                 "Write {key} in a header, and set the arm's api_key_env"
