@@ -66,7 +66,7 @@ def _best(query, items, text, score, count):
     wanted = set(re.findall(r"\w+", query.lower()))
     shares = [len(wanted & set(re.findall(r"\w+", each[text].lower()))) / len(wanted) for each in items]
     scored = [each | {score: share} for each, share in zip(items, shares, strict=True) if share]
-    return sorted(reversed(scored), key=lambda each: -each[score])[:count]
+    return sorted(scored, key=lambda each: each[score])[::-1][:count]  # The newer wins a tie.
 
 
 class Leaderboard(Recording):

@@ -39,6 +39,7 @@ class Traits:
     only_native: bool = False  # It cannot store a text unchanged, as the other strategies need.
     no_delete: bool = False  # Nothing can be deleted from it.
     may_lag: bool = False  # Its `settle` is no promise that a search finds the last write.
+    in_steps: bool = False  # A write takes several requests, so one that is listed may yet be unfinished.
 
 
 @dataclass(frozen=True, slots=True)

@@ -111,6 +111,8 @@ class Writer:
                 if listing.complete and accounted and not found:
                     return []
                 break  # What a write that ended in an error left behind may be a part of it.
+            if self._backend.traits.in_steps:
+                break
             # A native write makes any number of memories, so it is whole once it stops growing.
             if found and (found == earlier and listing.complete if native else len(found) == len(drafts)):
                 return [_traced(memory, drafts) for memory in found]

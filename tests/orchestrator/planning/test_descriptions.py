@@ -48,6 +48,7 @@ def frozen(tmp_path, monkeypatch):
         ("[list]", WAIT % "done", "a step's `task` and a [wait] that sends {task} go together"),
         ("[list]", '[list]\nnext = "more"', "list: pages need both"),
         ("[list]", '[list]\nparams.token = "{key}"', "{key} can stand only in a header"),
+        ("{ note", '{ api_key = "abcd1234", note', "add.body: api_key seems to hold a key"),
         ("[list]", '[list]\nheaders.X-Key = "abcd1234"', "X-Key seems to hold a key"),
         ("[list]", f'[list]\nheaders.X-Pass = "{KEY}"', "it holds a key"),
         ("[list]", '[list]\nheaders.X-Two = "a\\nb"', "a header is one line of ASCII"),

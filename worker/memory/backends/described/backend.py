@@ -63,6 +63,7 @@ class Described(Backend):
             undeletable=api.undeletable if api.delete else "all the memories that were written to it",
             unsorted=True,
             may_lag=True,
+            in_steps=len(api.add) > 1 or any(step.task for step in api.add),
         )
 
     async def add(self, scope: str, drafts: Sequence[Draft]) -> list[Memory]:

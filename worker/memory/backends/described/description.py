@@ -31,7 +31,8 @@ def _place(expression: str) -> str:
     except (JMESPathError, RecursionError) as error:
         at = getattr(error, "lex_position", getattr(error, "lexer_position", None))
         where = "" if at is None else f", at character {at + 1}"
-        raise ValueError(f"it is not JMESPath{where}. Write as in data.hits, or left == `0`") from None
+        advice = 'Write as in data.hits or left == `0`, and put an unusual name in quotes: data."top-hits"'
+        raise ValueError(f"it is not JMESPath{where}. {advice}") from None
     if unknown := set(_functions_in(tree)) - set(Functions.FUNCTION_TABLE):
         raise ValueError(f"JMESPath has no function {min(unknown)}")
     if re.search(r'[=!]=\s*("|(true|false|null)\b)', expression):
@@ -60,8 +61,8 @@ def _headers(headers: dict[str, str]) -> dict[str, str]:
     return headers
 
 
-def _without_secrets(table: dict[str, Any]) -> dict[str, Any]:
-    for name, value in table.items():
+def _without_secrets(table: Any) -> Any:
+    for name, value in table.items() if isinstance(table, dict) else ():
         if _SECRET_NAME.search(name) and _SECRET.match(str(value)) and not names_in(value):
             raise ValueError(
                 f"{name} seems to hold a key, and a description is stored. "
@@ -86,7 +87,7 @@ class Step(Section):
     path: Annotated[str, AfterValidator(_path)]
     params: Annotated[dict[str, JsonValue], AfterValidator(_without_secrets)] = {}
     headers: Headers = {}
-    body: JsonValue = None
+    body: Annotated[JsonValue, AfterValidator(_without_secrets)] = None
     ok: Place | None = None
 
     @property

@@ -1,6 +1,7 @@
 """Described servers in sweeps and in `backend check`."""
 
 import asyncio
+import json
 import re
 import subprocess
 import sys
@@ -22,6 +23,10 @@ FIRST = {"name": "sample", "conversations": "0"}
 def arm(server, api, **more):
     keys = {"backend": "http", "url": server.url, "api_key_env": "TEST_KEY", "strategy": "native"}
     return keys | {"options": {"api": api}, "unit": "session"} | more
+
+
+def inline(table):
+    return re.sub(r'": ', '" = ', json.dumps(table))
 
 
 def warnings(report):
@@ -88,17 +93,21 @@ def test_a_sweep_on_the_shipped_descriptions_is_scored_and_stores_no_key(memswee
     assert "Api-Key {key}" in stored and KEY not in stored
 
 
-def test_a_write_whose_reply_was_lost_is_found_by_its_mark_and_clean_up_deletes_by_id(memsweep):
+@pytest.mark.parametrize(("requests", "scopes"), [(1, 1), (2, 2)])
+def test_a_listed_mark_confirms_a_lost_reply_only_if_that_was_the_whole_write(memsweep, requests, scopes):
     memories = {"results": "results", "id": "id", "text": "memory", "mark": "metadata.memsweep"}
     written = {"user_id": "{scope}", "messages": "{messages}", "metadata": {"memsweep": "{mark}"}}
+    add = {"method": "POST", "path": "/memories", "body": written | {"infer": False}, "id": "results[].id"}
+    listing = {"method": "GET", "path": "/memories?user_id={scope}"}
     steps = {
-        "add": {"path": "/memories", "body": written | {"infer": False}, "id": "results[].id"},
-        "search": {"path": "/search", "body": {"user_id": "{scope}", "query": "{query}"}} | memories,
-        "list": {"method": "GET", "path": "/memories?user_id={scope}"} | memories,
+        "add": [add, listing][:requests],
+        "search": {"method": "POST", "path": "/search", "body": {"user_id": "{scope}", "query": "{query}"}}
+        | memories,
+        "list": listing | memories,
         "delete": {"method": "DELETE", "path": "/memories/{id}"},
     }
-    api = memsweep.sweep(**{name: {"method": "POST"} | step for name, step in steps.items()})
-    api.write_text("".join(api.read_text().splitlines(keepends=True)[-len(steps) :]))
+    api = memsweep.folder / "by-id.toml"
+    api.write_text("".join(f"{name} = {inline(step)}\n" for name, step in steps.items()))
     with MemoryServer(flavour="official") as server:
         faults = [fail_after(504)]
         server.script = lambda request: faults.pop() if faults else None
@@ -108,7 +117,7 @@ def test_a_write_whose_reply_was_lost_is_found_by_its_mark_and_clean_up_deletes_
     methods = [each.method for each in server.requests if each.path.startswith("/memories")]
     assert (report["scored"], warnings(report), faults) == (report["planned"], [], [])
     assert methods.count("POST") == methods.count("DELETE") > 1
-    assert list(server.scopes.values()) == [[]]
+    assert list(server.scopes.values()) == [[]] * scopes
 
 
 def test_rerun_fills_a_new_scope_after_a_task_failed(memsweep, tmp_path):
