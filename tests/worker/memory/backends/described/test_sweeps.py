@@ -93,6 +93,7 @@ def test_a_sweep_on_the_shipped_descriptions_is_scored_and_stores_no_key(memswee
     assert "Api-Key {key}" in stored and KEY not in stored
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("requests", "scopes"), [(1, 1), (2, 2)])
 def test_a_listed_mark_confirms_a_lost_reply_only_if_that_was_the_whole_write(memsweep, requests, scopes):
     memories = {"results": "results", "id": "id", "text": "memory", "mark": "metadata.memsweep"}
@@ -120,6 +121,7 @@ def test_a_listed_mark_confirms_a_lost_reply_only_if_that_was_the_whole_write(me
     assert list(server.scopes.values()) == [[]] * scopes
 
 
+@pytest.mark.slow
 def test_rerun_fills_a_new_scope_after_a_task_failed(memsweep, tmp_path):
     with Zep() as zep:
         zep.ending = "partial"
