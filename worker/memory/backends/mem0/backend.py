@@ -15,8 +15,9 @@ from worker.faults import Blocked, Fault
 from worker.memory.backend import Backend, Traits
 from worker.memory.backends.mem0 import options as mem0_options
 from worker.memory.backends.mem0 import package
-from worker.memory.backends.mem0.client import EMBEDDED_CHARS, Client, Models, faults
+from worker.memory.backends.mem0.client import Client, Models, faults
 from worker.memory.backends.mem0.stores import WHO, Folders, Store, Tables
+from worker.memory.library_models.clients import EMBEDDED_CHARS
 
 if TYPE_CHECKING:
     from worker.execution.services import Services

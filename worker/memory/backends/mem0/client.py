@@ -7,22 +7,18 @@ from contextlib import contextmanager, suppress
 from datetime import UTC
 from typing import Any, Literal
 
-import openai
 from psycopg import IntegrityError, OperationalError
 
 from models.memory import Draft, Hit, Memory
 from models.sweep_file import Access
-from worker.calls.api_keys import api_key
-from worker.calls.http_errors import certificate_fault, classify
-from worker.faults import Blocked, Exhausted, Failure, Fault, Invalid, Transient
+from worker.faults import Exhausted, Failure, Fault, Invalid, Transient
 from worker.memory.backends.mem0 import package
-from worker.memory.backends.mem0.chat import Chat, Unfinished
 from worker.memory.backends.mem0.options import Frozen
 from worker.memory.backends.mem0.stores import WHO, Store
+from worker.memory.library_models.chat import Unfinished
+from worker.memory.library_models.clients import EMBEDDED_CHARS, Clients
 from worker.memory.provenance import mark, marked
-from worker.redaction import redact
 
-EMBEDDED_CHARS = 20_000  # Hosted embedders take about 8,000 tokens.
 _EMBEDDED_BYTES = 21_000  # Outside English, a character may be a whole token.
 
 
@@ -33,30 +29,10 @@ class _Stop(BaseException):
         self.fault = fault
 
 
-class Models:
-    """mem0's two endpoints. Nothing is left to its defaults, which follow the environment."""
-
-    def __init__(
-        self,
-        options: Frozen,
-        access: Access,
-        notes: set[str],
-        warnings: set[str],
-        meter: tuple[str, str] | None,
-    ) -> None:
-        self.options, self.notes, self.warnings = options, notes, warnings
-        key = api_key(access, WHO)
-        embedding_url = options.embedding_base_url or options.base_url
-        embedding_key = api_key(Access(api_key_env=options.embedding_api_key_env), WHO)
-        if embedding_url == options.base_url:  # A key never passes to another address.
-            embedding_key = embedding_key or key
-        self._keys, self._dimensions = (key, embedding_key), options.dimensions
-        url = options.base_url
-        if meter:
-            (url, key), (embedding_url, embedding_key) = meter, meter
-        client = openai.OpenAI(base_url=url, api_key=key or "none", timeout=access.timeout, max_retries=0)
-        self.chat = Chat(client, options, notes, warnings)
-        self.embedder = client.with_options(base_url=embedding_url, api_key=embedding_key or "none")
+class Models(Clients):
+    def __init__(self, options: Frozen, access: Access, notes: set[str], warnings: set[str]) -> None:
+        super().__init__("mem0", options, access, notes, warnings)
+        self.options, self._dimensions = options, options.dimensions
 
     @property
     def config(self) -> dict[str, Any]:
@@ -79,21 +55,6 @@ class Models:
             except Exception as error:
                 raise self.fault(error, "embedder") from None
         return self._dimensions
-
-    def fault(self, error: Exception, part: str) -> Fault:
-        """A call to a model stores nothing, so as a write it counts as unsent."""
-        who = f"{WHO}'s {part}"
-        if isinstance(error, openai.APIConnectionError):
-            late = isinstance(error, openai.APITimeoutError)
-            lost = Transient(f"{who}: {'no reply in time' if late else 'cannot connect'}", "unsent", late)
-            return certificate_fault(who, error) or lost
-        if not isinstance(error, openai.APIStatusError):
-            return Invalid(f"{who}: its reply is not in OpenAI's format")
-        body = redact(redact(error.response.text, self._keys[0]), self._keys[1])
-        fault = classify(who, error.status_code, error.response.headers, body)
-        if error.status_code == 404 and not isinstance(fault, Blocked):
-            return Blocked(f"{fault}; check the address in options")
-        return Transient(str(fault), "unsent") if isinstance(fault, Transient) else fault
 
 
 class Client:

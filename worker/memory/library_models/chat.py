@@ -1,4 +1,4 @@
-"""mem0's requests to its chat model: fitted to what the model takes, and only finished replies go back."""
+"""A library's chat requests: fitted to what the model takes, and only finished replies go back."""
 
 import re
 from types import SimpleNamespace
@@ -9,13 +9,13 @@ from openai.types.chat import ChatCompletion
 
 from worker.llm.client import NORMAL_ENDING
 from worker.llm.dialect import CAP_NAMES
-from worker.memory.backends.mem0.options import Frozen
+from worker.memory.library_models.options import ModelOptions
 
-# mem0 sends these by itself, whatever the model. Each has the names by which a provider may refuse it.
+# A library sends these whatever the model. Each has the names by which a provider may refuse it.
 _OPTIONAL = {
     "temperature": r"\btemperature\b",
     "top_p": r"\btop_?p\b",
-    "response_format": r"\b(response_format|json_object)\b",
+    "response_format": r"\b(response_format|json_object|json_schema)\b",
     **dict.fromkeys(CAP_NAMES, r"\bmax_?(completion_|output_?)?tokens\b"),
 }
 
@@ -25,22 +25,25 @@ class Unfinished(Exception):
 
 
 class Chat:
-    """Stands in for mem0's OpenAI client. What it learns lasts for one shard, so no other sweep sees it."""
+    """Stands in for a library's client. What it learns lasts for one shard, so no other sweep sees it."""
 
-    def __init__(self, client: openai.OpenAI, options: Frozen, notes: set[str], warnings: set[str]) -> None:
+    def __init__(
+        self, library: str, client: openai.OpenAI, options: ModelOptions, notes: set[str], warnings: set[str]
+    ) -> None:
+        self._library = library
         self._client, self._options, self._notes, self._warnings = client, options, notes, warnings
         self._refused: set[str] = set()
         self._served: set[str] = set()
         self.chat = SimpleNamespace(completions=self)
 
     def create(self, **request: Any) -> ChatCompletion:
-        if effort := self._options.reasoning_effort:  # mem0 drops it for a model that it does not know.
+        if effort := self._options.reasoning_effort:  # A library may drop it, or not know of it.
             request["reasoning_effort"] = effort
         reply = self._send(request)
         capped = any(cap in request and cap not in self._refused for cap in CAP_NAMES)
         if _ending(reply) == "length" and capped:
             self._notes.add(
-                "mem0's cap on output cut off some replies, which were asked for again without it."
+                f"{self._library}'s cap on output cut off some replies, which were asked for again without it."
             )
             reply = self._send(_without(request, set(CAP_NAMES)))
         if not NORMAL_ENDING.fullmatch(ending := _ending(reply)):
@@ -59,7 +62,7 @@ class Chat:
                     raise
                 refused |= named
         self._refused = refused  # Only now is it known that these were the cause.
-        self._notes.update(f"mem0's model refused {name}, so it was left out." for name in refused)
+        self._notes.update(f"{self._library}'s model refused {name}, so it was left out." for name in refused)
         self._note_served(reply.model)
         return reply
 
@@ -68,7 +71,7 @@ class Chat:
             self._served.add(model)
             if len(self._served) == 2:
                 self._warnings.add(
-                    f"mem0's replies came from two models, {' and '.join(sorted(self._served))}."
+                    f"{self._library}'s replies came from two models, {' and '.join(sorted(self._served))}."
                 )
 
 

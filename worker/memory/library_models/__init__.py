@@ -1,0 +1,1 @@
+"""The chat model and the embedder behind a memory library that runs inside the worker."""
