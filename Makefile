@@ -55,6 +55,6 @@ lint: $(READY)
 
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev,embeddings,mem0]'
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev,embeddings,graphiti,mem0]'
 	$(BIN)/python -m compileall -q models prompts worker orchestrator
 	touch $@

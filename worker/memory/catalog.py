@@ -14,6 +14,7 @@ BACKENDS = {
     "automem": "worker.memory.backends.automem:AutoMem",
     "mem0": "worker.memory.backends.mem0.backend:Mem0",
     "hindsight": "worker.memory.backends.hindsight:Hindsight",
+    "graphiti": "worker.memory.backends.graphiti.backend:Graphiti",
 }
 PROMPT_LOADERS = {package.PREFIX: package.prompt}  # For prompts that come with a system, by their prefix.
 

@@ -221,4 +221,9 @@ async def _abandon_scope(job: Job, scope: Scope, cause: str) -> Failure:
 
 def _traced(hit: Hit, origins: Mapping[str, Memory]) -> Hit:
     origin = origins.get(hit.memory.id)
-    return hit if origin is None else replace(hit, memory=replace(origin, text=hit.memory.text))
+    if origin is None:
+        return hit
+    # A later write that repeats a memory adds to its sources, which only the hit can tell.
+    later = tuple(at for at in hit.memory.sources or () if at not in (origin.sources or ()))
+    sources = (*(origin.sources or ()), *later) if later else origin.sources
+    return replace(hit, memory=replace(origin, text=hit.memory.text, sources=sources))

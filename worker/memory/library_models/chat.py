@@ -43,7 +43,8 @@ class Chat:
         capped = any(cap in request and cap not in self._refused for cap in CAP_NAMES)
         if _ending(reply) == "length" and capped:
             self._notes.add(
-                f"{self._library}'s cap on output cut off some replies, which were asked for again without it."
+                f"{self._library}'s cap on output cut off some replies, "
+                "which were asked for again without it."
             )
             reply = self._send(_without(request, set(CAP_NAMES)))
         if not NORMAL_ENDING.fullmatch(ending := _ending(reply)):

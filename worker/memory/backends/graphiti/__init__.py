@@ -1,0 +1,1 @@
+"""The Graphiti library, inside the worker, on FalkorDB."""
