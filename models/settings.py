@@ -35,7 +35,7 @@ JUDGING = ("judge.", "protocol", "order_prompt")  # How the names of the judge's
 _MAY_CHANGE = (
     *("access", "price", "listed", "reuse_verdicts", "imported", "untold", "wrong_gold"),
     *("keep_memories", "delete_scope", "allow_empty", "max_fallback_share", "meter"),
-    *("concurrency", "hidden"),
+    *("settle_seconds", "concurrency", "hidden"),
 )
 
 
@@ -120,6 +120,7 @@ class BackendSettings(Section):
     options: dict[str, JsonValue] = {}
     api: Prompt | None = None  # A description, as JSON. As with a prompt, only its text counts.
     delete_scope: bool = False
+    settle_seconds: float | None = None  # The option of that name, kept apart so that it is in no key.
     access: Access = Access()
     meter: Meter | None = None
 

@@ -72,8 +72,8 @@ def arms(
         frozen[name] = RunSettings(
             benchmark=benchmark,
             wrong_gold=wrong_gold,
-            ingest=_ingest(file, name, arm, kept),
             answer=_answer(arm, _NO_MODEL if retrieval_only else _answerer(file, arm, kept), agent),
+            ingest=_keeping_keys(_ingest(file, name, arm, kept), earlier.get(name)),
             judge=judging,
         )
     if file.budget_usd is not None:
@@ -89,6 +89,15 @@ def _with_kept_defaults(arm: ArmSection, stored: RunSettings | None) -> ArmSecti
     except Blocked:  # `backend` reports it.
         return arm
     return arm.model_copy(update={"options": options | arm.options}) if options else arm
+
+
+def _keeping_keys(ingest: IngestSettings, stored: RunSettings | None) -> IngestSettings:
+    """Version 0.1.0 froze settle_seconds among the options. There it stays, unread, as part of the keys."""
+    frozen = stored.ingest.backend.options.get("settle_seconds") if stored else None
+    if frozen is None or ingest.backend.settle_seconds is None:
+        return ingest
+    options = ingest.backend.options | {"settle_seconds": frozen}
+    return ingest.model_copy(update={"backend": ingest.backend.model_copy(update={"options": options})})
 
 
 def _ingest(file: SweepFile, name: str, arm: ArmSection, kept: Mapping[str, Prompt]) -> IngestSettings:

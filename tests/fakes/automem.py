@@ -36,7 +36,7 @@ class AutoMemServer(Server):
         self.down = set()  # Any of "falkordb" (which only `/health` shows here), "qdrant" and "embedder".
         self.placeholders = set()  # The ids of memories whose vectors are random.
         self.patterns = {}  # By type, a text made from memories. No request deletes one.
-        self.soft_limit = 500
+        self.soft_limit, self.recall_max_limit = 500, 100
         self.requests, self.script = [], None
         self.edit = lambda path, reply: reply
         self.classified = self._enriched = self._looks = 0
@@ -214,15 +214,21 @@ class AutoMemServer(Server):
                 if "embedding" in asked:  # Taken to be all ones.
                     score = 0.866 if id in self.placeholders else 0.01
                 found.append(_result(id, memory, score, by_vector, query))
-        results = _merged(found)[: max(1, min(int(asked.get("limit", 5)), 100))]
-        if asked.get("adaptive_floor") != "false":
-            results = _above_floor(results)
+        results = _merged(found)[: max(1, min(int(asked.get("limit", 5)), self.recall_max_limit))]
+        if asked.get("expand_relations") == "true":
+            results += self._related(
+                results, tags if asked.get("expand_respect_tags") == "true" else [], query
+            )
+        unfiltered, floor = len(results), {}
+        if asked.get("adaptive_floor") != "false" and len(results := _above_floor(results)) < unfiltered:
+            floor["score_filter"] = {"min_score": None, "adaptive_floor": results[-1]["score"]}
+            floor["score_filter"]["filtered_count"] = unfiltered - len(results)
         for result in results:
             neighbours = result["memory"]["metadata"].get("enrichment", {}).get("semantic_neighbors", ())
             related = filter(None, (self.memories.get(each["id"]) for each in neighbours))
             result["relations"] = [{"memory": {"summary": each["content"][:240]}} for each in related]
         matched = any(each["match_type"] == "vector" for each in found)
-        return {
+        return floor | {
             "results": results,
             "count": len(results),
             "dedup_removed": 0,
@@ -238,6 +244,20 @@ class AutoMemServer(Server):
             "tag_scope": {"filtered": bool(tags), "gated_low_evidence": 0, "pool_size_hint": len(found)},
             "vector_search": {"enabled": self.has_qdrant, "matched": matched},
         }
+
+    def _related(self, seeds, tags, query):
+        """The neighbours of the results, which come after them whatever their scores."""
+        ids = {
+            neighbour["id"]
+            for seed in seeds
+            for neighbour in seed["memory"]["metadata"].get("enrichment", {}).get("semantic_neighbors", ())
+        }
+        related = (self.memories[id] for id in sorted(ids - {seed["id"] for seed in seeds}))
+        return [
+            _result(memory["id"], memory, 0.8, False, query) | {"match_type": "relation"}
+            for memory in related
+            if not tags or set(tags) & set(memory["tags"])
+        ]
 
     def _health(self):
         if self._looks >= self.lag:

@@ -11,7 +11,7 @@ GROUP = "memsweep.backends"
 BACKENDS = {
     "builtin": "worker.memory.backends.builtin.backend:Builtin",
     "http": "worker.memory.backends.http:Http",
-    "automem": "worker.memory.backends.automem:AutoMem",
+    "automem": "worker.memory.backends.automem.backend:AutoMem",
     "mem0": "worker.memory.backends.mem0.backend:Mem0",
     "hindsight": "worker.memory.backends.hindsight:Hindsight",
     "graphiti": "worker.memory.backends.graphiti.backend:Graphiti",

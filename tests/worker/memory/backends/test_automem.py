@@ -19,7 +19,7 @@ from tests.fakes.memory_server import fail
 from tests.harness import KEY
 from tests.shared_data import shared
 from worker.faults import Blocked, Failure, Throttled, Transient
-from worker.memory.backends.automem import AutoMem
+from worker.memory.backends.automem.backend import AutoMem
 from worker.memory.fit_to_backend import fit
 
 MAY = datetime(2023, 5, 8, 13, 56)

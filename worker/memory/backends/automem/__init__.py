@@ -1,0 +1,1 @@
+"""An AutoMem server."""
