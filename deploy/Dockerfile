@@ -2,7 +2,7 @@
 
 # The Python that constraints.txt was resolved for.
 FROM python:3.11-slim-bookworm AS build
-# Add mem0 for the backend of that name.
+# Add graphiti or mem0 for the backend of that name.
 ARG EXTRAS=embeddings
 WORKDIR /source
 COPY pyproject.toml constraints.txt README.md LICENSE ./

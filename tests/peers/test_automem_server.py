@@ -6,7 +6,7 @@ from functools import partial
 import pytest
 
 from models.store.content.scopes import fresh_name
-from tests.peers.backends import beam_on_two_workers, drive, frozen, said
+from tests.peers.backends import MAY, beam_on_two_workers, drive, frozen, said
 
 URL = os.environ.get("AUTOMEM_URL")
 pytestmark = pytest.mark.skipif(
@@ -42,6 +42,38 @@ def test_a_healthy_server_lists_past_a_page_gives_its_most_results_and_gets_no_w
     assert listing.complete and set(listing.memories) == set(written)
     assert len(hits) == automem.traits.max_top_k
     assert not automem.warnings and not automem.notes
+
+
+def test_its_own_settings_take_effect_and_a_limit_that_it_cuts_is_warned_of():
+    facts = [f"Plot {number} grows tomatoes." for number in range(200)]
+
+    async def steps(automem, scope):
+        def configured(**options):
+            return type(automem)(frozen(**ARM, options=options), automem.services)
+
+        async def search(top_k, **options):
+            async with (backend := configured(**options)).searchable(scope):
+                hits = await backend.search(scope, "What grows?", top_k)
+            return hits, backend.warnings
+
+        await configured(type="Habit").add(scope, said(automem, 0, "", "facts", facts=facts[1:]))
+        await automem.add(scope, said(automem, 1, "", "facts", time=MAY.replace(year=2024), facts=facts[:1]))
+        await automem.settle(scope)
+
+        (plain,), warnings = await search(1)
+        assert not warnings
+        (habit,), _ = await search(1, recall={"context_types": ["Habit"]})
+        assert habit.score > plain.score
+        (recent, *_), _ = await search(100, recall={"recency_bias": "on"})
+        assert recent.memory.chunk == 1 and recent.score > plain.score
+        expanded, warnings = await search(3, recall={"expand_relations": True, "expand_entities": True})
+        assert len(expanded) > 3 and not warnings
+        hits, (warning,) = await search(200, recall_max_limit=200)
+        assert f"as few as {len(hits)} results" in warning
+        fitting, warnings = await search(200, recall_max_limit=len(hits))
+        assert len(fitting) == len(hits) and not warnings
+
+    in_a_scope(steps)
 
 
 def test_characters_that_its_graph_store_refuses_fail_no_write():

@@ -15,6 +15,7 @@ import pytest
 import redis
 
 from models.errors import BadInput
+from models.store.content.scopes import fresh_name
 from tests.fakes.graphiti_model import asked_for, graphiti_reply
 from tests.fakes.inner_models import InnerModels
 from tests.harness import KEY, SAFE_ENVIRONMENT, role, until
@@ -23,7 +24,8 @@ from tests.peers.falkordb_server import PASSWORD, falkordb, left_in
 from tests.shared_data import shared
 from worker.faults import Blocked, Exhausted, Invalid, Throttled, Transient
 
-SCOPE, OTHER = "scope-1", "scope-10"
+SCOPE = fresh_name()
+OTHER = f"{SCOPE}-1"
 JUNE = datetime(2023, 6, 9)
 TOFU = "My cat is called Tofu. She sleeps all day long."
 
@@ -87,6 +89,7 @@ def test_a_fact_has_its_sources_and_its_end_and_a_deleted_scope_leaves_nothing(m
     async def read(graphiti):
         async with graphiti.searchable(SCOPE):
             hits = await graphiti.search(SCOPE, "Who is the dentist?", 50)
+        assert hits[0].score > 1  # Which only the keyword search and the vector search give together.
         assert {hit.memory for hit in hits} == set((await graphiti.listing(SCOPE)).memories)
         assert ["dentist" in hit.memory.text for hit in hits] == [True, True, False, False]
         assert {(hit.memory.text, hit.memory.time, hit.memory.sources) for hit in hits} == {
@@ -267,12 +270,15 @@ assert not is_telemetry_enabled() and "PLANTED" not in os.environ
 
 
 @pytest.mark.slow
-def test_backend_check_passes_all_but_recency(memsweep, models, url):
+def test_backend_check_passes(memsweep, models, url):
     file = memsweep.sweep(arms={"graphiti": arm(models)})
 
     ran = memsweep("backend", "check", file, "--memories", 20, "--disposable", "--json", code=None)
 
-    print(ran.out)
+    (checked,) = ran.json["backends"]
+    states = {each["name"]: each["state"] for each in checked["checks"]}
+    del states["newer_fact"]  # It stores texts as written, and Graphiti's search knows nothing of recency.
+    assert list(states.values()) == ["pass"] * 7
     assert left_in(url) == []
 
 
@@ -308,8 +314,8 @@ def test_a_sweep_on_locomo_survives_a_killed_worker_and_leaves_nothing(
     until(lambda: not alone.sql("SELECT 1 FROM shards WHERE state IN ('waiting', 'ready', 'running')"))
 
     report = alone.report(file.stem)
-    print(report["ingest"], report["retrieval"], report["scored"], len(models.chats))
-    assert report["scored"] == report["planned"] > 10 and report["validity"] == []
+    assert report["scored"] == report["planned"] > 10
+    assert alone.sql("SELECT DISTINCT coalesce(warnings::text, '[]') FROM scopes") == [("[]",)]
     assert report["retrieval"]["recall@10"] > 0.3
     assert alone.sql("SELECT state FROM scopes ORDER BY state") == [("abandoned",), ("complete",)]
     assert left_in(url) == []

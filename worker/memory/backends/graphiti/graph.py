@@ -19,6 +19,9 @@ from worker.memory.backends.graphiti.store import Driver
 from worker.memory.provenance import KEY, mark, marked
 from worker.memory.strategies import show_date
 
+# A scope's graph holds nothing else, so one group will do. With the scope's own name, which has a hyphen,
+# the keyword search would silently find nothing.
+_GROUP = "memsweep"
 # The cursor of `EntityEdge.get_by_group_ids` never reaches the end on FalkorDB 4.16.
 _PAGE = "MATCH ()-[e:RELATES_TO]->() RETURN e.uuid AS uuid ORDER BY uuid SKIP $skip LIMIT 500"
 _ORIGINS = """MATCH (e:Episodic) WHERE e.uuid IN $uuids
@@ -26,8 +29,8 @@ _ORIGINS = """MATCH (e:Episodic) WHERE e.uuid IN $uuids
 
 
 class Graph:
-    def __init__(self, name: str, driver: Driver, models: Models, attempt: Attempt) -> None:
-        self._name, self.driver, self._instructions = name, driver, models.options.instructions
+    def __init__(self, driver: Driver, models: Models, attempt: Attempt) -> None:
+        self.driver, self._instructions = driver, models.options.instructions
         self._embedder = Embedder(models, attempt)
         self._graphiti = Graphiti(
             graph_driver=driver,
@@ -44,7 +47,7 @@ class Graph:
             source_description=draft.kind,
             reference_time=_reference_time(draft),
             source=EpisodeType.message,
-            group_id=self._name,
+            group_id=_GROUP,
             custom_extraction_instructions=self._instructions,
         )
         new = {edge.uuid: edge for edge in added.edges if edge.episodes[:1] == [added.episode.uuid]}
@@ -57,16 +60,16 @@ class Graph:
         for draft, vector in zip(drafts, vectors, strict=True):
             episode = EpisodicNode(
                 name=mark(draft)[KEY],
-                group_id=self._name,
+                group_id=_GROUP,
                 source=EpisodeType.text,
                 source_description=draft.kind,
                 content="",
                 valid_at=_reference_time(draft),
             )
-            node = EntityNode(name="", group_id=self._name, name_embedding=vector)
+            node = EntityNode(name="", group_id=_GROUP, name_embedding=vector)
             edge = EntityEdge(
                 name="",
-                group_id=self._name,
+                group_id=_GROUP,
                 source_node_uuid=node.uuid,
                 target_node_uuid=node.uuid,
                 created_at=episode.created_at,
@@ -93,7 +96,7 @@ class Graph:
     async def search(self, query: str, top_k: int) -> list[Hit]:
         # `Graphiti.search` writes its limit into this recipe, which every write in the process also reads.
         recipe = EDGE_HYBRID_SEARCH_RRF.model_copy(update={"limit": top_k})
-        found = await self._graphiti.search_(query, recipe, [self._name])
+        found = await self._graphiti.search_(query, recipe, [_GROUP])
         memories = await self._memories(found.edges)
         return [Hit(*each) for each in zip(memories, found.edge_reranker_scores, strict=True)]
 

@@ -1,4 +1,4 @@
-"""A backend's calls to Graphiti. Each is one attempt on one graph, and every failure comes out as a fault."""
+"""A backend's calls to Graphiti. Each is one attempt on one graph."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
@@ -68,7 +68,7 @@ class Scopes:
                 # Only a save's queries bypass the driver, and so only their errors are left to sort here.
                 with self._store.faults("unknown"):
                     driver = Driver(self._store, client, scope, attempt)
-                    result = await act(Graph(scope, driver, self._models, attempt))
+                    result = await act(Graph(driver, self._models, attempt))
                 attempt.check()
                 return result
             finally:

@@ -101,6 +101,10 @@ class Driver(FalkorDriver):
         super().__init__(falkor_db=client, database=graph)
         self._store, self._attempt = store, attempt
 
+    def clone(self, database: str) -> "Driver":
+        """Graphiti asks for a graph that is named after the group."""
+        return self
+
     async def build_indices_and_constraints(self, delete_existing: bool = False) -> None:
         """The constructor starts this in the background, where it could bring a deleted graph back."""
 
