@@ -4,7 +4,7 @@ READY := .venv/ready
 # Inspect AI is installed only if the benchmark's part `peer` is to run.
 PEER := $(if $(filter peer,$(or $(ONLY),peer)),.venv/inspect/ready)
 
-.PHONY: bench demo hindsight openviking test test-slow faults lint
+.PHONY: bench demo hindsight openviking peers test test-slow faults lint
 
 demo: $(READY)  ## A small sweep through the real stack. Needs no key.
 	$(BIN)/memsweep demo
@@ -20,6 +20,10 @@ hindsight: $(READY) .venv/hindsight/ready  ## Tests against a real Hindsight ser
 
 openviking: $(READY) .venv/openviking/ready  ## Tests against a real OpenViking server.
 	OPENVIKING_PROGRAM=.venv/openviking/bin/openviking-server $(BIN)/pytest tests/peers/test_openviking_server.py
+
+peers: $(READY) .venv/hindsight/ready .venv/openviking/ready  ## One metered sweep through five memory systems.
+	HINDSIGHT_PROGRAM=.venv/hindsight/bin/hindsight-api OPENVIKING_PROGRAM=.venv/openviking/bin/openviking-server \
+		$(BIN)/pytest -s -o faulthandler_timeout=0 tests/peers/test_five_systems.py
 
 faults: $(READY)  ## The long form of the fault suite: 200 seeded schedules on real processes.
 	MEMSWEEP_FAULT_SCHEDULES=200 $(BIN)/pytest -o faulthandler_timeout=0 tests/faults

@@ -14,6 +14,7 @@ RunKind = Literal["measured", "imported", "labels"]
 NOT_STORED = 0  # The id of a run that was read from a file, and is in no database.
 PASS_MARK = 0.5
 LABELS = "(labels)"  # The tier of a run that labels items, and scores nothing.
+NOT_FORWARDED = "(not forwarded)"  # In place of a model, for calls that the meter did not pass on.
 ORDER_ITEM = -1  # The verdict on the order of events, which is no rubric item's.
 ORDER_NAME = "(the order of events)"
 
@@ -50,14 +51,15 @@ class Usage:
 class Metered:
     """A backend's own calls to one model in one stage. Tokens and cost are the sums of what is known."""
 
-    stage: Stage
+    stage: Stage | Literal["discarded"]  # The last is work that had to be done again.
     model: str
     calls: int  # Those that the provider served, or may have.
     input_tokens: int
     output_tokens: int
     cost_usd: float
     unknown_cost: int  # Calls that `cost_usd` leaves out.
-    failed: int  # Calls that the backend got an error for.
+    failed: int  # Calls for which the backend got an error, or no reply.
+    delayed: int  # Calls that waited in the meter, for a rate limit or the budget.
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,6 +90,7 @@ class Retrieval:
     latency_ms: float
     hits_known: bool = True  # An imported search may give only its latency.
     in_flight: int | None = None  # Requests at the backend while this one was, itself included.
+    times: int = 1  # A search is made again if it was timed behind others.
 
     @property
     def injected(self) -> tuple[Retrieved, ...]:
@@ -200,9 +203,9 @@ class Ingest:
     query_embeddings: tuple[Usage, ...] = ()  # And for its questions.
     warnings: tuple[str, ...] = ()  # What the backend did that puts the scores in doubt.
     chunks_without_memories: int | None = None  # Chunks of which a `native` backend made no memory.
-    # For its ingest, searches and clean-up. None unless a meter saw them all. A server's calls may stand
-    # under another conversation of the same run.
-    metered: tuple[Metered, ...] | None = None
+    # For its ingest, searches and clean-up. A server's calls are spread over the conversations then at work.
+    metered: tuple[Metered, ...] = ()
+    is_metered: bool = False  # It had a meter from its first write.
     tokens: int | None = None  # The conversation's length, if ingesting it can cost anything.
 
 

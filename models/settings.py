@@ -111,6 +111,7 @@ class Meter(Section):
     chat: Model
     embeddings: Model
     port: int | None = None  # None for a backend inside the worker, which has a private meter.
+    idle_seconds: float = 1  # With no call for this long, the server counts as idle.
 
 
 class BackendSettings(Section):

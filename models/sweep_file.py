@@ -176,6 +176,7 @@ class MeterSection(Access):
     base_url: ModelUrl | None = None
     price: Price | None = None
     embedding_price: EmbeddingPrice | None = None
+    idle_seconds: Annotated[float, Field(ge=1, le=600)] = 1
 
 
 class AgentSection(Section):

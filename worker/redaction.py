@@ -13,7 +13,9 @@ def redact(text: str, key: str | None) -> str:
         return text
     # JSON may escape a key's punctuation, and parsing would then bring the key back.
     spellings = (c if c.isalnum() else rf"(?:\\*{re.escape(c)}|\\+u(?i:{ord(c):04x}))" for c in key)
-    return re.sub("".join(spellings), "[key]", text)
+    # Providers quote a wrong key with stars in its middle.
+    masked = rf"\b{re.escape(key[:2])}[\w-]{{,40}}\*{{3,200}}[\w-]{{,10}}{re.escape(key[-2:])}"
+    return re.sub(f"{''.join(spellings)}|{masked}", "[key]", text)
 
 
 def redact_reply(text: str, key: str | None) -> str:

@@ -353,6 +353,7 @@ metered_calls = _table(
     _required("cost_usd", Double),
     _required("unknown_cost", Integer),
     _required("failed", Integer),
+    _required("delayed", Integer),
 )
 
 # The heartbeat of the meter on each port.
@@ -383,6 +384,7 @@ retrievals = _table(
     Column("hits", Json),
     _required("latency_ms", Double),
     Column("in_flight", Integer),
+    _required("times", Integer, "1"),
 )
 
 answers = _table(

@@ -12,7 +12,8 @@ from models.errors import BadInput
 from models.results import Outcome, Run, RunResults
 from models.settings import JUDGING, UNKNOWN, essentials, is_after_search
 from orchestrator.analysis import price as prices
-from orchestrator.analysis.backend_cost import backend_cost, gaps
+from orchestrator.analysis.backend_cost import backend_cost
+from orchestrator.analysis.backend_cost import flags as meter_flags
 from orchestrator.analysis.metrics import (
     ALWAYS_TESTED,
     FIRST_PASS,
@@ -162,8 +163,8 @@ def compare(base: Side, candidate: Side, by: str = "category", metric: Metric | 
         flags=(
             *_cost_flag(base, candidate, matched, found, metric),
             *_context_flags(base, candidate, priced),
-            *_cost_gaps(base),
-            *_cost_gaps(candidate),
+            *_meter_flags(base),
+            *_meter_flags(candidate),
         ),
     )
 
@@ -310,11 +311,11 @@ def own_flags(side: Side) -> list[str]:
     if side.control:
         return []
     untested = untested_search(side.name, prices.price(side.runs, side.outcomes()).returned_share)
-    return [*untested, *_cost_gaps(side)]
+    return [*untested, *_meter_flags(side)]
 
 
-def _cost_gaps(side: Side) -> list[str]:
-    return list(dict.fromkeys(f"{side.name}: {gap}" for run in side.runs for gap in gaps(run)))
+def _meter_flags(side: Side) -> list[str]:
+    return list(dict.fromkeys(f"{side.name}: {flag}" for run in side.runs for flag in meter_flags(run)))
 
 
 def sides_of(results: Sequence[RunResults]) -> list[Side]:

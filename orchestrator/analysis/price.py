@@ -72,7 +72,10 @@ def price(repeats: Sequence[RunResults], keys: Collection[str]) -> Price:
         for part in (_backend_ingests, _backend_searches)
     )
     filling = per_run(c for run in repeats for c in _backend_ingests(run, keys, ["ingest"]).values())
-    whole_ingest = _sum([ingest, filling])
+    is_known = any(each.cost_usd is not None for each in backends)
+    whole_ingest, asking = (
+        _sum(each) if is_known else None for each in ([ingest, filling], [answering, searching])
+    )
     tokens = per_run(each.tokens for run in repeats for each in _used(run, keys))
     served = sum(bool(outcome.answer or outcome.retrieval) for _, outcome in asked) / len(repeats)
     return Price(
@@ -89,10 +92,10 @@ def price(repeats: Sequence[RunResults], keys: Collection[str]) -> Price:
         total_usd=total,
         judge_usd=None if imported else per_run(v.usage.cost_usd for _, o in asked for v in o.verdicts),
         includes_backend=all(each.is_whole for each in backends),
-        backend_cost_usd=None if all(each.cost_usd is None for each in backends) else writing + searching,
+        backend_cost_usd=writing + searching if is_known else None,
         whole_usd=_sum([total, writing, searching]),
         ingest_usd_per_million_tokens=whole_ingest and (1e6 * whole_ingest / tokens if tokens else None),
-        usd_per_question=(answering + searching) / served if served and answering is not None else None,
+        usd_per_question=asking / served if served and asking is not None else None,
         whole_ingest_usd=whole_ingest,
     )
 
@@ -149,11 +152,14 @@ def _backend_ingests(
 
 
 def _backend_searches(run: RunResults, keys: Collection[str]) -> dict[str, float]:
-    """Shared evenly among the questions that were searched."""
+    """One search for each question, at the mean cost of all that were made."""
     searched = [outcome for outcome in run.outcomes if outcome.retrieval or outcome.answer]
     used = Counter(outcome.conversation for outcome in searched if outcome.question.key in keys)
-    cost = backend_cost(run).of("answer")
-    return {conversation: cost * count / len(searched) for conversation, count in used.items()}
+    cost, made = (
+        backend_cost(run).of("answer"),
+        sum(each.retrieval.times if each.retrieval else 1 for each in searched),
+    )
+    return {conversation: cost * count / made for conversation, count in used.items()}
 
 
 def _query_embeddings(run: RunResults, keys: Collection[str]) -> dict[str, float | None]:

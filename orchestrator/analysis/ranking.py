@@ -79,9 +79,12 @@ def rank(sides: Sequence[Side], metric: Metric) -> Ranking:
     behind = as_family({s.name: _difference(ranked[0], s, metric, common) for s in ranked[1:]}, family)
     prices = {side.name: price(side.runs, common) for side in ranked}
     basis, costs = _costs(prices)
+    if basis == "dollars" and any(each.backend_cost_usd is not None for each in prices.values()):
+        # A cost that lacks the backend's would beat one that has it.
+        costs = {name: cost for name, cost in costs.items() if prices[name].includes_backend}
     worth: dict[str, Worth] = {}
     proven = None  # The dearest arm so far that is worth its cost.
-    for side in sorted(ranked, key=lambda side: costs[side.name]) if costs else ():
+    for side in sorted((each for each in ranked if each.name in costs), key=lambda side: costs[side.name]):
         if any(sign * values[cheaper] >= sign * values[side.name] for cheaper in worth):
             worth[side.name] = "no"
         elif (

@@ -6,6 +6,7 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 from models.errors import BadInput
 from models.sweep_file import ArmSection, MeterSection, SweepFile
@@ -13,6 +14,7 @@ from orchestrator.planning import spelling
 from worker.faults import Blocked
 from worker.memory.catalog import backend_class
 
+LOCAL_HOSTS = ("localhost", "127.0.0.1", "::1", "0.0.0.0")
 MOST_ARMS = 64  # From one table.
 _FILES = (".gguf", ".toml")
 Table = dict[str, Any]
@@ -40,7 +42,7 @@ def with_shared_meters(file: SweepFile) -> SweepFile:
     """A meter sees all of its server's calls, so every arm on that server gets it."""
     first: dict[Any, tuple[str, MeterSection]] = {}
     for name, arm in file.arms.items():
-        for kind, value in (("server", arm.url), ("port", arm.meter and arm.meter.port)):
+        for kind, value in (("server", _server(arm.url)), ("port", arm.meter and arm.meter.port)):
             if arm.meter and value:
                 other, section = first.setdefault((kind, value), (name, arm.meter))
                 if section != arm.meter:
@@ -49,10 +51,20 @@ def with_shared_meters(file: SweepFile) -> SweepFile:
                         "Make them equal."
                     )
     arms = {
-        name: arm.model_copy(update={"meter": found[1]}) if (found := first.get(("server", arm.url))) else arm
+        name: arm.model_copy(update={"meter": found[1]})
+        if (found := first.get(("server", _server(arm.url))))
+        else arm
         for name, arm in file.arms.items()
     }
     return file.model_copy(update={"arms": arms})
+
+
+def _server(url: str | None) -> tuple[str | None, int] | None:
+    if url is None:
+        return None
+    address = urlsplit(url)
+    host = LOCAL_HOSTS[0] if address.hostname in LOCAL_HOSTS else address.hostname
+    return host, address.port or (443 if address.scheme == "https" else 80)
 
 
 def _inherited(arms: Table, line: Sequence[str], where: str) -> Table:

@@ -6,8 +6,8 @@ from models.errors import BadInput
 from models.settings import Meter, Model
 from models.sweep_file import Access, ArmSection, MeterSection, Price, SweepFile
 from orchestrator.planning import roles
+from orchestrator.planning.grids import LOCAL_HOSTS
 
-_LOCAL_HOSTS = ("localhost", "127.0.0.1", "::1", "0.0.0.0")
 _OF_SERVERS = ("port", "base_url", "api_key_env")
 
 
@@ -50,7 +50,7 @@ def _at_port(name: str, section: MeterSection) -> Meter:
         raise BadInput(f"arms.{name}.meter.port is missing. The memory server sends its model calls there.")
     model = Model(name="").model_copy(update=roles.hosted(section))
     address = urlsplit(model.base_url or "")
-    if address.hostname in _LOCAL_HOSTS and address.port == section.port:
+    if address.hostname in LOCAL_HOSTS and address.port == section.port:
         origin = "base_url" if section.base_url else "base_url is not set, and OPENAI_BASE_URL"
         raise BadInput(f"arms.{name}.meter.{origin} is the meter itself. Give the model provider's address.")
     return _priced(section, model, model)
@@ -62,4 +62,5 @@ def _priced(section: MeterSection, chat: Model, embeddings: Model) -> Meter:
         chat=chat.model_copy(update={"price": section.price}),
         embeddings=embeddings.model_copy(update={"price": price}),
         port=section.port,
+        idle_seconds=section.idle_seconds,
     )

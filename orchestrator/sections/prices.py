@@ -10,7 +10,7 @@ from orchestrator.analysis.summary import Summary, summarise
 from orchestrator.rendering.document import Blocks, Chart, Heading, Point, Table, Text
 from orchestrator.rendering.text import ABSENT, UNKNOWN, counted, dollars, duration, whole
 
-PARTIAL = Text("+ ? Model costs inside the backend are unknown. An arm's `meter` counts them.", "warning")
+PARTIAL = Text("+ ? Model costs inside the backend are unknown, in whole or in part.", "warning")
 
 
 @dataclass(frozen=True, slots=True)

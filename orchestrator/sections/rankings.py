@@ -42,8 +42,9 @@ def section(ranking: Ranking) -> Blocks:
     if ranking.cost_basis:
         cheaper = "cost less" if ranking.cost_basis == "dollars" else "inject fewer tokens"
         yield Text(f"Worth it: measurably better than the arms that {cheaper}.", "soft")
-        cheapest = min([ranking.places[0], *ranking.tied], key=lambda place: _cost(place, ranking) or 0)
-        if cheapest is not ranking.places[0]:
+        tied = [ranking.places[0], *ranking.tied]
+        cheapest = min(tied, key=lambda place: _cost(place, ranking) or 0)
+        if cheapest is not ranking.places[0] and all(place.worth_its_cost for place in tied):
             yield f"The cheapest arm that cannot be told from the best is {cheapest.side.name}."
     else:
         yield Text("An arm's cost is unknown, so none is marked as worth it or not.", "soft")

@@ -8,9 +8,15 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from unittest import mock
 
+import psycopg
+from psycopg import sql
+
 from orchestrator.infrastructure.local import account, binaries, postgres
 from tests.harness import until
 from worker.machine import programs
+
+BANKED = """SELECT table_name FROM information_schema.columns
+            WHERE table_schema = 'public' AND column_name = 'bank_id'"""
 
 
 @contextmanager
@@ -27,7 +33,7 @@ def pgvector(folder):
 
 
 @contextmanager
-def hindsight(program, folder, database_url, models_url):
+def hindsight(program, folder, database_url, models_url, models_key="none"):
     """Yields the server's address."""
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
@@ -35,10 +41,10 @@ def hindsight(program, folder, database_url, models_url):
         "DATABASE_URL": database_url,
         "LLM_PROVIDER": "openai",
         "LLM_MODEL": "fake",
-        "LLM_API_KEY": "none",
+        "LLM_API_KEY": models_key,
         "LLM_BASE_URL": models_url,
         "EMBEDDINGS_PROVIDER": "openai",
-        "EMBEDDINGS_OPENAI_API_KEY": "none",
+        "EMBEDDINGS_OPENAI_API_KEY": models_key,
         "EMBEDDINGS_OPENAI_BASE_URL": models_url,
         "RERANKER_PROVIDER": "rrf",
         "MCP_ENABLED": "false",
@@ -69,3 +75,15 @@ def hindsight(program, folder, database_url, models_url):
     finally:
         process.kill()
         process.wait()
+
+
+def rows_of(database, banks):
+    """How many rows each of the server's tables holds of these banks."""
+    with psycopg.connect(database) as db:
+        query = sql.SQL("SELECT count(*) FROM {} WHERE bank_id = ANY(%s)")
+        tables = [name for (name,) in db.execute(BANKED)]
+        assert "memory_units" in tables
+        counts = {
+            name: db.execute(query.format(sql.Identifier(name)), [banks]).fetchone()[0] for name in tables
+        }
+    return {name: count for name, count in counts.items() if count}

@@ -3,9 +3,7 @@
 import json
 import os
 
-import psycopg
 import pytest
-from psycopg import sql
 
 from tests.fakes.inner_models import InnerModels
 from tests.fakes.recording import Recorder
@@ -15,8 +13,6 @@ from worker.faults import Blocked
 
 PROGRAM = os.environ.get("HINDSIGHT_PROGRAM")
 pytestmark = pytest.mark.skipif(not PROGRAM, reason="needs the server that `make hindsight` installs")
-BANKED = """SELECT table_name FROM information_schema.columns
-            WHERE table_schema = 'public' AND column_name = 'bank_id'"""
 
 
 @pytest.fixture(scope="module")
@@ -29,18 +25,6 @@ def server(tmp_path_factory):
         servers.hindsight(PROGRAM, folder, database, models.url) as url,
     ):
         yield url, database
-
-
-def rows_of(database, banks):
-    """How many rows each of the server's tables holds of these banks."""
-    with psycopg.connect(database) as db:
-        query = sql.SQL("SELECT count(*) FROM {} WHERE bank_id = ANY(%s)")
-        tables = [name for (name,) in db.execute(BANKED)]
-        assert "memory_units" in tables
-        counts = {
-            name: db.execute(query.format(sql.Identifier(name)), [banks]).fetchone()[0] for name in tables
-        }
-    return {name: count for name, count in counts.items() if count}
 
 
 def test_the_story_that_the_quick_test_replays_holds_on_the_real_server(server):
@@ -98,4 +82,4 @@ def test_beam_is_ingested_on_one_worker_and_answered_on_another_and_nothing_is_l
     print(f"{listed} memories")
     assert listed > 100
     assert alone.sql("SELECT DISTINCT coalesce(warnings::text, '[]') FROM scopes") == [("[]",)]
-    assert rows_of(database, [bank]) == {}
+    assert servers.rows_of(database, [bank]) == {}

@@ -132,9 +132,7 @@ class Endpoint:
             raise self._rejection(api, who, response.status_code, response, latency_ms)
         try:
             reply = json.loads(redact_reply(response.text, self.key))
-            if not reply.get(api.result) and reply.get("error"):
-                code = str(reply["error"].get("code") if isinstance(reply["error"], dict) else "")
-                status = int(code) if re.fullmatch(r"[45]\d\d", code) else _STATUS_OF_CODE.get(code, 500)
+            if status := status_in(reply, api):
                 raise self._rejection(api, who, status, response, latency_ms)
         except (ValueError, AttributeError):
             raise _unreadable(who, api) from None
@@ -187,6 +185,14 @@ class Endpoint:
                 return Transient(f"{who}: cannot connect to {self.address}", "unsent")
             link = link.__cause__
         return _of_unknown_cost(Transient(f"{who}: {cause}", "unknown", timeout))
+
+
+def status_in(reply: Mapping[str, Any], api: Api) -> int | None:
+    """Of an error that came with HTTP 200."""
+    if reply.get(api.result) or not reply.get("error"):
+        return None
+    code = str(reply["error"].get("code") if isinstance(reply["error"], dict) else "")
+    return int(code) if re.fullmatch(r"[45]\d\d", code) else _STATUS_OF_CODE.get(code, 500)
 
 
 def usage_in(reply: Mapping[str, Any], model: Model, latency_ms: float) -> Usage:

@@ -4,15 +4,16 @@ import asyncio
 import contextlib
 import json
 import logging
+import time
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from uuid import uuid4
 
 from aiohttp import web
 
 from models.settings import Meter, Model
 from models.store.content import metered, turns
-from models.store.content.metered import Payer
+from models.store.content.metered import Finished, Payer
 from models.store.queue import sweeps
 from models.store.queue.ledger import METERED, Attempt, Claim, Ending
 from worker.calls.api_keys import api_key
@@ -25,6 +26,7 @@ from worker.meter.formats import Request
 from worker.meter.provider import Provider, Result, error
 
 _TRIES = 20  # After a 429. Any other error is the backend's to retry, as it would without a meter.
+_DELAY = 0.25  # Seconds in the meter, beyond which a call counts as delayed.
 _UNCAPPED = 4096  # The output tokens reserved for a request with no cap, until a reply is longer.
 log = logging.getLogger(__name__)
 
@@ -37,6 +39,7 @@ class _Call:
     request: Request
     caller: web.Request
     payer: Payer | None
+    began: float = field(default_factory=time.monotonic)
 
 
 class Calls:
@@ -70,7 +73,10 @@ class Calls:
                     f"budget_usd cannot be held: {who} {name} has no known price; give its meter "
                     "price = { input = ..., output = ... }, in dollars per million tokens"
                 )
-            result = await self._with_retries(_Call(who, model, provider, request, caller, payer))
+            # A backend inside the worker times a search afresh after a 429, so it must see that.
+            is_timed = payer and payer.stage == "answer" and not (meter.port or payer.attempt)
+            call = _Call(who, model, provider, request, caller, payer)
+            result = await self._with_retries(call, 1 if is_timed else _TRIES)
         except Blocked as blocked:
             result = Result(error(402, str(blocked)), fault=blocked)
         if isinstance(result.fault, Blocked):
@@ -84,6 +90,11 @@ class Calls:
                 await result.reply.write(result.ending)
         return result.reply
 
+    async def note_unforwarded(self, payer: Payer | None, cause: str) -> None:
+        log.warning("A call was not forwarded: %s.", cause)
+        if payer and not payer.attempt:
+            await self._services.database.run(metered.note_unforwarded, payer)
+
     async def _with_price(self, who: str, model: Model) -> Model:
         if model.price is not None:
             return model
@@ -95,8 +106,8 @@ class Calls:
                 self._priced[name] = priced
         return self._priced[name]
 
-    async def _with_retries(self, call: _Call) -> Result:
-        for _ in range(_TRIES - 1):
+    async def _with_retries(self, call: _Call, tries: int) -> Result:
+        for _ in range(tries - 1):
             result, again = await self._attempt(call, may_retry=True)
             if not again:
                 return result
@@ -113,8 +124,10 @@ class Calls:
         fault: BaseException | None = asyncio.CancelledError()
         try:
             if call.caller.transport is None:
+                await self.note_unforwarded(call.payer, "its caller stopped waiting for a rate limit")
                 return Result(error(408, "the caller gave up")), False
             attempt = call.payer and await self._enter_in_ledger(call, call.payer, text, cap)
+            is_delayed = time.monotonic() - call.began > _DELAY
             result = await provider.forward(call.who, model, request, call.caller)
             fault, usage, permit.headers = result.fault, result.usage, result.headers
             if usage.input_tokens and usage.output_tokens is not None:
@@ -129,7 +142,10 @@ class Calls:
         if attempt:
             outcome = type(fault).__name__.lower() if fault else "valid"
             ending = Ending(attempt, outcome, usage, str(fault) if fault else None)
-            await self._finish((ending, bool(fault) and not again and not isinstance(fault, Blocked)))
+            is_lost = bool(fault) or (call.caller.transport is None and not result.reply.prepared)
+            await self._finish(
+                Finished(ending, is_lost and not again and not isinstance(fault, Blocked), is_delayed)
+            )
         return result, again
 
     async def _enter_in_ledger(self, call: _Call, payer: Payer, text: str, cap: int) -> Attempt:

@@ -12,6 +12,7 @@ from worker.llm.client import CHAT, EMBEDDINGS, Api, usage_in
 _RESPONSES = Api("output", "a response", ())  # A backend may try this one, and fall back to chat.
 APIS = {"chat/completions": CHAT, "responses": _RESPONSES, "embeddings": EMBEDDINGS}
 _CAPS = ("max_completion_tokens", "max_tokens", "max_output_tokens")
+_MOST_TOKENS = 10**9
 UNKNOWN = Usage(1, None, None, None, None)
 
 
@@ -75,10 +76,15 @@ def usage_of(reply: Mapping[str, Any], api: Api, model: Model, latency_ms: float
             names = {"input_tokens": "prompt_tokens", "output_tokens": "completion_tokens"}
             names["input_tokens_details"] = "prompt_tokens_details"
             counts = {names.get(name, name): value for name, value in counts.items()}
-        return usage_in({**reply, "usage": counts}, model, latency_ms)
-    except (ValueError, TypeError, AttributeError):
+        usage = usage_in({**reply, "usage": counts}, model, latency_ms)
+        is_sane = all(
+            0 <= (each or 0) <= _MOST_TOKENS
+            for each in (usage.input_tokens, usage.output_tokens, usage.cost_usd)
+        )
+    except (ValueError, TypeError, AttributeError, OverflowError):
         return UNKNOWN
+    return usage if is_sane else UNKNOWN
 
 
 def _count(value: object) -> int:
-    return value if isinstance(value, int) and value > 0 else 0
+    return int(min(value, _MOST_TOKENS)) if isinstance(value, int | float) and value > 0 else 0

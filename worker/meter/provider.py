@@ -15,7 +15,7 @@ from aiohttp import web
 from models.results import Usage
 from models.settings import Model
 from worker.faults import Blocked, Fault, Transient
-from worker.llm.client import Endpoint
+from worker.llm.client import Endpoint, status_in
 from worker.meter import formats
 from worker.meter.formats import APIS, Request
 from worker.redaction import redact, redact_reply
@@ -46,7 +46,7 @@ class Provider(Endpoint):
             )
         except (httpx2.RequestError, ssl.SSLError):
             return error(503, f"the meter cannot connect to {self.address}")
-        return _passed_on(reply, redact(reply.text, self.key))
+        return self._passed_on(reply, redact(reply.text, self.key))
 
     async def forward(self, who: str, model: Model, request: Request, caller: web.Request) -> Result:
         """Reads the whole reply even if the caller has gone, since the provider bills for it."""
@@ -78,18 +78,26 @@ class Provider(Endpoint):
         api, status, headers = APIS[request.route], response.status_code, dict(response.headers)
         if response.is_success:
             reply = formats.parsed(text := redact_reply(response.text, self.key))
-            usage = formats.usage_of(reply, api, model, latency_ms)
-            is_error = not reply.get(api.result) and (reply.get("error") or not usage.input_tokens)
-            fault = Transient(f"{who}: the reply is not {api.description}", "ended") if is_error else None
-            return Result(_passed_on(response, text), usage, fault, headers)
+            if (hidden := status_in(reply, api)) is None:
+                usage = formats.usage_of(reply, api, model, latency_ms)
+                is_empty = not (reply.get(api.result) or usage.input_tokens)
+                fault = Transient(f"{who}: the reply is not {api.description}", "ended") if is_empty else None
+                return Result(self._passed_on(response, text), usage, fault, headers)
+            status = hidden
         if status < 400:
             moved = Blocked(f"{who}: HTTP {status}, and the meter follows no redirect; check base_url")
             return Result(error(502, str(moved)), fault=moved)
         rejection = self._rejection(api, who, status, response, latency_ms)
-        if isinstance(rejection, Blocked):  # The provider's own words may hold a part of the key.
+        if isinstance(rejection, Blocked):  # No client tries a 402 again.
             return Result(error(402 if status == 429 else status, str(rejection)), fault=rejection)
-        passed = _passed_on(response, redact(response.text, self.key))
+        passed = self._passed_on(response, redact(response.text, self.key))
         return Result(passed, rejection.usage, rejection, headers)
+
+    def _passed_on(self, response: httpx2.Response, text: str) -> web.Response:
+        headers = {
+            name: redact(response.headers[name], self.key) for name in _PASSED_ON if name in response.headers
+        }
+        return web.Response(status=response.status_code, body=text.encode(), headers=headers)
 
     async def _relay(
         self,
@@ -133,8 +141,3 @@ async def _lines(response: httpx2.Response) -> AsyncIterator[bytes]:
             yield line + b"\n"
     if rest:
         yield rest
-
-
-def _passed_on(response: httpx2.Response, text: str) -> web.Response:
-    headers = {name: response.headers[name] for name in _PASSED_ON if name in response.headers}
-    return web.Response(status=response.status_code, body=text.encode(), headers=headers)

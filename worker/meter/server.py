@@ -63,10 +63,10 @@ class Server:
         key = caller.headers.get("api-key") or caller.headers.get("authorization", "").partition(" ")[2]
         name = "" if self._meters else key.partition(".")[0]
         wanted = self._token if self._meters else private_key(self._token, name)
-        if not hmac.compare_digest(key.strip().encode(errors="replace"), wanted.encode(errors="replace")):
-            log.warning("Refused a caller whose key is not the one in %s.", METER_KEY)
-            return error(401, f"The meter's API key is the token in {METER_KEY}.")
         port = caller.transport.get_extra_info("sockname")[1] if caller.transport and self._meters else 0
+        if not hmac.compare_digest(key.strip().encode(errors="replace"), wanted.encode(errors="replace")):
+            payer = await self._payer(port, "") if self._meters and caller.method == "POST" else None
+            return await self._refuse(payer, 401, f"its API key is not the token in {METER_KEY}")
         self._in_flight[port] += 1
         self._called.add(port)
         try:
@@ -77,11 +77,10 @@ class Server:
 
     async def _answer(self, caller: web.Request, port: int, name: str) -> web.StreamResponse:
         route = caller.match_info["route"].strip("/").removeprefix("v1/")
+        content, payer = await caller.read(), await self._payer(port, name)
         if (caller.method, route) not in [("GET", "models"), *(("POST", each) for each in APIS)]:
-            log.warning("Refused %s %r, which it does not forward.", caller.method, caller.path[:200])
-            return error(404, f"The meter forwards only POST to {', '.join(f'/v1/{each}' for each in APIS)}.")
-        content = await caller.read()
-        payer = await self._payer(port, name)
+            cause = f"the meter forwards only POST to {', '.join(f'/v1/{each}' for each in APIS)}"
+            return await self._refuse(payer if caller.method == "POST" else None, 404, cause)
         if (meter := payer.meter if payer else self._meters.get(port)) is None:
             return error(410, "The sweep that this call is for has been changed or deleted.")
         try:
@@ -90,10 +89,14 @@ class Server:
                 return await provider.list_models(meter.chat.access.timeout)
             request = Request.parse(route, content)
         except (ValueError, Blocked) as cause:
-            return error(400, f"The meter cannot forward this: {cause}.")
+            return await self._refuse(payer, 400, str(cause))
         if payer is None:
             log.info("A call to %r is charged to no sweep, since none is at work.", request.body["model"])
         return await self._calls.forward(meter, payer, request, caller)
+
+    async def _refuse(self, payer: Payer | None, status: int, cause: str) -> web.Response:
+        await self._calls.note_unforwarded(payer, cause)
+        return error(status, f"The call was not forwarded: {cause}.")
 
     async def _payer(self, port: int, name: str) -> Payer | None:
         if self._meters:

@@ -4,6 +4,7 @@ import asyncio
 import math
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
+from datetime import timedelta
 
 from models.store.content import turns
 from worker.calls.retry import polling
@@ -46,10 +47,15 @@ async def turn(job: Job) -> AsyncIterator[EndTurn]:
         raise
 
 
+def _idle(job: Job) -> timedelta:
+    meter = job.settings.ingest.backend.meter
+    return timedelta(seconds=meter.idle_seconds if meter else 0)
+
+
 async def _take(job: Job, port: int) -> None:
     with waiting("its turn at the meter", Kind.TURN) as wait:
         async for _ in polling(math.inf, 0.1, 1):
-            if (obstacle := await job.write(turns.take, job.work.lease, port)) is None:
+            if (obstacle := await job.write(turns.take, job.work.lease, port, _idle(job))) is None:
                 return
             wait.cause = _WAITS[obstacle].format(port)
             wait.kind = Kind.ERROR if obstacle == "no meter" else Kind.TURN
@@ -60,9 +66,9 @@ async def _leave(job: Job, port: int, seconds: float, after: set[asyncio.Task[ob
     if after:
         await asyncio.wait(after)
     with waiting(_WAITS["busy"].format(port), Kind.REPLY) as wait:
-        await asyncio.sleep(turns.QUIET.total_seconds())  # For background work to begin.
+        await asyncio.sleep(_idle(job).total_seconds())  # For background work to begin.
         async for _ in polling(seconds, 0.1, 0.5):
-            found = await job.services.database.run(turns.leave, job.work.lease, port)
+            found = await job.services.database.run(turns.leave, job.work.lease, port, _idle(job))
             if found is None or found == "spoiled" or (found == "no meter" and seconds < math.inf):
                 return found == "spoiled"
             wait.cause = _WAITS[found].format(port)

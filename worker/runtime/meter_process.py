@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import logging
 import os
 import secrets
 import shutil
@@ -31,7 +32,8 @@ from worker.runtime.open_files import raise_limit
 
 _THREADS = 3
 _IDLE_TRANSACTION_SECONDS = 7
-_CLOSING_SECONDS = 330  # A call's default timeout, and a margin.
+_CLOSING_PATIENCE = 30  # Seconds, for a database that is away.
+log = logging.getLogger("worker")
 
 
 @dataclass(frozen=True, slots=True)
@@ -127,7 +129,8 @@ def serve(launch: Launch, sockets: Sequence[socket.socket]) -> None:
         def close() -> None:
             server.closing = True
             loop.add_signal_handler(signal.SIGINT, os._exit, 130)
-            loop.call_later(_CLOSING_SECONDS, os._exit, 1)
+            services.database.patience = _CLOSING_PATIENCE
+            log.info("Stopping once the calls and the stages under way have ended. Ctrl-C leaves at once.")
 
         for each in (signal.SIGTERM, signal.SIGINT):
             loop.add_signal_handler(each, close)

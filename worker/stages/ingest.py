@@ -114,11 +114,6 @@ async def _fill(job: Job, calls: BackendCalls, scope: Scope, end_turn: EndTurn, 
     await writer.settle()
     listing, without = await _audit(job, calls, scope, refilling) if traits.outside else (None, None)
     await end_turn()
-    abandoned = (
-        await job.read(scopes.count_abandoned, job.id, job.work.round) if settings.backend.meter else 0
-    )
-    if abandoned:
-        backend.notes.add("A conversation was ingested more than once, and the backend's cost has every try.")
     await calls.save_notes(scope.name)
     await job.write(
         scopes.complete,

@@ -1,6 +1,7 @@
 """Searching a scope for a shard's questions, and refusing results that a broken scope gave."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -8,7 +9,7 @@ from functools import partial
 from models.benchmark import Question
 from models.memory import Hit, Listing, Memory
 from models.results import Answer, Retrieval
-from models.store.content import outputs, scopes
+from models.store.content import metered, outputs, scopes
 from models.store.content.scopes import Scope
 from models.sweep_file import HANDED
 from worker.execution.job import Job, gather_or_cancel
@@ -40,6 +41,8 @@ async def search_all(
 
     everything = await backend.listing(scope.name) if settings.control in ("full", "oracle") else None
     searches = _Searches(job, calls, scope, questions)
+    if job.settings.ingest.backend.meter and len(questions) == job.work.total:
+        await job.write(metered.discard, job.id)
     async with turn(job):
         await searches.make()
         if backend.traits.outside:
@@ -52,7 +55,9 @@ async def search_all(
         if settings.control in HANDED:
             found = context.handed(settings, questions[id], found, everything.memories if everything else ())
             latency_ms = 0
-        retrievals[id] = Retrieval(context.select(found, settings), latency_ms, in_flight=search.in_flight)
+        retrievals[id] = Retrieval(
+            context.select(found, settings), latency_ms, in_flight=search.in_flight, times=searches.times[id]
+        )
         by_ref = {kept.ref: hit.memory for hit, kept in zip(found, retrievals[id].hits, strict=True)}
         cache.update((ref, memory) for ref, memory in by_ref.items() if len(memory.text) < _SHORT)
         new |= {ref: memory for ref, memory in by_ref.items() if ref not in known}
@@ -79,6 +84,7 @@ class _Searches:
         self._job, self._calls, self._backend, self._scope = job, calls, calls.backend, scope
         self._questions, self._settings = questions, job.settings.answer
         self.made: dict[int, Search] = {}
+        self.times: Counter[int] = Counter()
         self.failed: dict[int, str] = {}
 
     async def make(self) -> None:
@@ -93,6 +99,7 @@ class _Searches:
         query, depth = self._questions[id].text, context.depth(self._settings)
         try:
             self.made[id] = search = await self._calls.search(self._scope.name, query, depth, again=again)
+            self.times[id] += 1
             if self._settings.min_score is not None and any(hit.score is None for hit in search.hits):
                 raise Failure("min_score is set, and the backend gives no scores")
         except Failure as failure:

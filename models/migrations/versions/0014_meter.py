@@ -11,6 +11,7 @@ _INSTANT = sa.DateTime(timezone=True)
 def upgrade() -> None:
     op.add_column("scopes", sa.Column("metered", sa.Boolean(), nullable=False, server_default=sa.false()))
     op.add_column("scopes", sa.Column("tokens", sa.Integer(), nullable=True))
+    op.add_column("retrievals", sa.Column("times", sa.Integer(), nullable=False, server_default=sa.text("1")))
     op.create_table(
         "metered_calls",
         sa.Column(
@@ -25,6 +26,7 @@ def upgrade() -> None:
         sa.Column("cost_usd", sa.Double(), nullable=False),
         sa.Column("unknown_cost", sa.Integer(), nullable=False),
         sa.Column("failed", sa.Integer(), nullable=False),
+        sa.Column("delayed", sa.Integer(), nullable=False),
     )
     op.create_table(
         "meters",

@@ -89,7 +89,7 @@ def _save_parts(
             ]
             made += [
                 (tables.metered_calls, values_of(each, output_id=link["ingest"], id=UUID(int=place)))
-                for place, each in enumerate(ingest.metered or ())
+                for place, each in enumerate(ingest.metered)
             ]
             if scope := records[key].scope:
                 made += _of_scope(link["ingest"], scope, ingest)
@@ -146,7 +146,7 @@ def _of_scope(output_id: int, scope: HeldScope, ingest: Ingest) -> Iterator[tupl
         | {
             "census": list(map(astuple, ingest.census)),
             "chunks_without_memories": ingest.chunks_without_memories,
-            "metered": ingest.metered is not None,
+            "metered": ingest.is_metered,
             "tokens": ingest.tokens,
         },
     )

@@ -3,11 +3,13 @@
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from uuid import UUID
 
 from sqlalchemy import Connection, case, exists, func, select, text
+from sqlalchemy.dialects.postgresql import insert
 
 from models.db.tables import attempts, metered_calls, parts, runs, shards, sweeps
-from models.results import Metered, Usage
+from models.results import NOT_FORWARDED, Metered, Usage
 from models.settings import Meter, RunSettings, Stage
 from models.store.content import turns
 from models.store.queue import ledger
@@ -35,6 +37,13 @@ class Payer:
     owner: str  # Who calls.
     meter: Meter | None
     attempt: str = ""  # Names the attempt at a task, if the caller is an agent.
+
+
+@dataclass(frozen=True, slots=True)
+class Finished:
+    ending: Ending
+    failed: bool
+    delayed: bool
 
 
 def of_shard(db: Connection, id: int | None, attempt: str = "") -> Payer | None:
@@ -94,17 +103,33 @@ def admit(db: Connection, batch: Sequence[Attempt]) -> list[Admission]:
     return admissions
 
 
-def finish(db: Connection, batch: Sequence[tuple[Ending, bool]]) -> list[None]:
-    """Each ending comes with whether the backend got an error."""
-    ledger.finish(db, [ending for ending, _ in batch])
+def finish(db: Connection, batch: Sequence[Finished]) -> list[None]:
+    ledger.finish(db, [each.ending for each in batch])
     rows = [
-        {name: value or 0 for name, value in values_of(ending.usage).items() if name in _COUNTS}
-        | {"output_id": ending.attempt.claim.shard_id, "id": ending.attempt.id}
-        | {"unknown_cost": int(ending.usage.cost_usd is None), "failed": int(failed)}
-        for ending, failed in batch
+        {name: value or 0 for name, value in values_of(each.ending.usage).items() if name in _COUNTS}
+        | {"output_id": each.ending.attempt.claim.shard_id, "id": each.ending.attempt.id}
+        | {"unknown_cost": int(each.ending.usage.cost_usd is None)}
+        | {"failed": int(each.failed), "delayed": int(each.delayed)}
+        for each in batch
     ]
     db.execute(_FINISH, {"rows": as_json(metered_calls, rows)})
     return [None] * len(batch)
+
+
+def note_unforwarded(db: Connection, payer: Payer) -> None:
+    row = {"output_id": payer.shard_id, "id": UUID(int=0), "stage": payer.stage, "model": NOT_FORWARDED}
+    new = insert(metered_calls).values(row | dict.fromkeys(_COUNTS, 0) | {"failed": 1})
+    counted = case((metered_calls.c.stage == payer.stage, metered_calls.c.failed), else_=0)
+    db.execute(
+        new.on_conflict_do_update(
+            metered_calls.primary_key, set_={"stage": payer.stage, "failed": counted + 1}
+        )
+    )
+
+
+def discard(db: Connection, output_id: int) -> None:
+    """For a shard that starts its work again."""
+    db.execute(metered_calls.update().filter_by(output_id=output_id).values(stage="discarded"))
 
 
 def by_output(db: Connection, output_ids: Collection[int | None]) -> dict[int | None, list[Metered]]:

@@ -131,7 +131,7 @@ def retrievals(db: Connection, *output_ids: int) -> dict[int, Retrieval]:
         )
 
     return {
-        row.question_id: Retrieval(hits(row), row.latency_ms, row.hits is not None, row.in_flight)
+        row.question_id: Retrieval(hits(row), row.latency_ms, row.hits is not None, row.in_flight, row.times)
         for row in _rows(db, tables.retrievals, *output_ids)
     }
 

@@ -13,6 +13,7 @@ from models.db.tables import memories, parts, retrievals, scopes
 from models.filters import STORED, Tally, week_of
 from models.memory import Listing, Memory
 from models.settings import BackendSettings
+from models.store.content import metered
 from models.store.queue.shards import FENCE, Lease, LeaseLost
 from models.store.rows import Values, among, as_json, insert_new, values_of
 
@@ -76,6 +77,8 @@ def open_one(db: Connection, output_id: int, round: int, backend: BackendSetting
     """The scope in use, or else a fresh one."""
     if scope := in_use(db, output_id):
         return scope
+    if backend.meter and db.scalar(select(exists().where(scopes.c.output_id == output_id))):
+        metered.discard(db, output_id)
     name, frozen = fresh_name(), {"backend": backend.model_dump(mode="json"), "metered": bool(backend.meter)}
     db.execute(scopes.insert().values(name=name, output_id=output_id, round=round, **frozen))
     return Scope(name, "open", 0, 0)

@@ -5,6 +5,7 @@ server at a time, with any number of its shards. A turn is spoiled if the meter 
 or was away: the server may have gone on without its model, and so what it did cannot be trusted.
 """
 
+import random
 from collections.abc import Collection
 from datetime import timedelta
 from typing import Literal
@@ -18,11 +19,10 @@ from models.store.queue.shards import Lease
 from models.store.rows import among
 
 Obstacle = Literal["no meter", "taken", "busy"]
-QUIET = timedelta(seconds=1)  # With no call for this long, the server counts as idle.
+_LATE = timedelta(seconds=1)
 _SILENCE = timedelta(seconds=5)  # With no heartbeat for this long, the meter counts as gone.
 _HELD = turns.c.open & (shards.c.token == turns.c.token) & (shards.c.lease_until > func.now())
 _IS_UP = meters.c.seen_at > func.now() - _SILENCE
-_IS_BUSY = func.coalesce(meters.c.called_at > meters.c.seen_at - QUIET, False)
 
 
 def beat(db: Connection, ports: Collection[int], called: Collection[int], closing: bool) -> None:
@@ -56,10 +56,10 @@ def spoil(db: Connection, port: int) -> None:
     db.execute(update(turns).where(turns.c.port == port, turns.c.open).values(spoiled=True))
 
 
-def take(db: Connection, lease: Lease, port: int) -> Obstacle | None:
+def take(db: Connection, lease: Lease, port: int, idle: timedelta) -> Obstacle | None:
     """Also gives up the scope that the shard was filling in a spoiled turn."""
     locks.take_turn(db, "meter", port)
-    is_busy = db.scalar(select(_IS_BUSY).where(meters.c.port == port, _IS_UP, ~meters.c.closing))
+    is_busy = db.scalar(select(_is_busy(idle)).where(meters.c.port == port, _IS_UP, ~meters.c.closing))
     if is_busy is None:
         return "no meter"
     stage = select(shards.c.run_id, shards.c.stage)
@@ -80,12 +80,12 @@ def take(db: Connection, lease: Lease, port: int) -> Obstacle | None:
     return None
 
 
-def leave(db: Connection, lease: Lease, port: int) -> Obstacle | Literal["spoiled"] | None:
-    """For a shard whose last request ended QUIET ago. The last to leave must wait for an idle server."""
+def leave(db: Connection, lease: Lease, port: int, idle: timedelta) -> Obstacle | Literal["spoiled"] | None:
+    """For a shard whose last request ended `idle` ago. The last to leave must wait for an idle server."""
     locks.take_turn(db, "meter", port)
     if not (is_spoiled := _is_spoiled(db, lease)):
-        is_late = meters.c.seen_at < func.now() - QUIET  # It may have died before the shard's last request.
-        meter = db.execute(select(is_late, _IS_BUSY).where(meters.c.port == port, _IS_UP)).first()
+        is_late = meters.c.seen_at < func.now() - _LATE  # It may have died before the shard's last request.
+        meter = db.execute(select(is_late, _is_busy(idle)).where(meters.c.port == port, _IS_UP)).first()
         if meter is None:
             return "no meter"
         if meter[0] or (meter[1] and list(_holders(db, turns.c.port == port)) == [lease.shard_id]):
@@ -98,10 +98,14 @@ def leave(db: Connection, lease: Lease, port: int) -> Obstacle | Literal["spoile
 def latest(db: Connection, port: int) -> int | None:
     """The id of a shard that has its turn, or else of the one that had the last."""
     if holders := _holders(db, turns.c.port == port):
-        return min(holders)
+        return random.choice(list(holders))  # So that each conversation gets about its share.
     query = select(turns.c.shard_id).where(turns.c.port == port).order_by(turns.c.taken_at.desc())
     id: int | None = db.scalar(query.limit(1))
     return id
+
+
+def _is_busy(idle: timedelta) -> ColumnElement[bool]:
+    return func.coalesce(meters.c.called_at > meters.c.seen_at - idle, False)
 
 
 def _holders(db: Connection, which: ColumnElement[bool]) -> dict[int, tuple[int, str]]:

@@ -92,8 +92,9 @@ def _ingests(db: Connection, run: Run, rows: list[Row[Any]]) -> Iterator[Ingest]
         extracted = tuple(extractions[part.ingest_id])
         empty = Ingest(part.key, False, 0, 0, {}, extracted, embeddings=embedded, query_embeddings=asked)
         scope = in_use.get(part.ingest_id)
-        if has_meter and (scope is None or scope.metered):
-            empty = replace(empty, metered=tuple(each for id in links[part.key] for each in seen[id]))
+        if has_meter:
+            own = tuple(each for id in links[part.key] for each in seen[id])
+            empty = replace(empty, metered=own, is_metered=scope is None or scope.metered)
         yield empty if scope is None else _with_scope(empty, scope, kinds[scope.name])
 
 

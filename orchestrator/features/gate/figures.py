@@ -219,13 +219,14 @@ def _agreed(readings: Sequence[Check], any_scored: bool) -> Check:
 
 
 def _cost(base: Side, candidate: Side, common: Sequence[str], limits: Limits) -> Iterator[Check]:
+    own = " without its backend's calls" * bool(candidate.run.settings.ingest.backend.meter)
     if (most := limits.max_cost_usd) is not None:
         cost, whole = _spent(candidate, list(candidate.outcomes()))
         if cost is None or (cost <= most and not whole):
             yield Check("cost", "undecidable", f"The cost is unknown; the limit is ${most:g}.")
         else:
             yield _check(
-                "cost", cost <= most + _ROUNDING, f"The run cost ${cost:.4f}; the limit is ${most:g}."
+                "cost", cost <= most + _ROUNDING, f"The run cost ${cost:.4f}{own}; the limit is ${most:g}."
             )
     if (most := limits.max_cost_increase) is not None:
         (old, old_whole), (new, new_whole) = _spent(base, common), _spent(candidate, common)
@@ -233,7 +234,7 @@ def _cost(base: Side, candidate: Side, common: Sequence[str], limits: Limits) ->
         if old is None or new is None or not (old_whole and new_whole):
             yield Check("cost increase", "undecidable", f"A cost is unknown; {limit}")
         else:
-            said = f"The cost went from ${old:.4f} to ${new:.4f}; {limit}"
+            said = f"The cost went from ${old:.4f} to ${new:.4f}{own}; {limit}"
             yield _check("cost increase", new <= old * (1 + most) + _ROUNDING, said)
 
 

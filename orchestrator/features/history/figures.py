@@ -24,6 +24,7 @@ class Result:
     mean_score: float | None
     recall: float | None
     cost_usd: float | None  # Of ingest and answers, as if no call were shared or reused.
+    whole_cost_usd: float | None
     cost_includes_backend: bool
 
 
@@ -53,7 +54,9 @@ def result(side: Side) -> Result:
     rates = mean(PASS_RATE), mean(MEAN_SCORE), mean(RECALL)
     counts = len(asked), len(side.means(PASS_RATE))
     version = run.settings.ingest.backend.version
-    return Result(run.arm, run.tier, version, *counts, *rates, paid.whole_usd, paid.includes_backend)
+    return Result(
+        run.arm, run.tier, version, *counts, *rates, paid.total_usd, paid.whole_usd, paid.includes_backend
+    )
 
 
 def setup(sides: Sequence[Side]) -> Setup:

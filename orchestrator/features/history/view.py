@@ -60,7 +60,7 @@ def revisions(found: Sequence[Revision]) -> Blocks:
             Text(percent(result.pass_rate), "strong"),
             fraction(result.mean_score),
             fraction(result.recall),
-            prices.marked(result.cost_usd, result.cost_includes_backend),
+            prices.marked(result.whole_cost_usd, result.cost_includes_backend),
         ]
         for each in found
         for result in each.results

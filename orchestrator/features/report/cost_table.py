@@ -9,7 +9,7 @@ from orchestrator.rendering.document import Blocks, Heading, Pairs, Table, Text
 from orchestrator.rendering.text import UNKNOWN, dollars, duration, whole
 from orchestrator.sections.prices import marked
 
-_WORK = {"answer": "search", "cleanup": "clean-up"}
+_WORK = {"answer": "search", "cleanup": "clean-up", "discarded": "redone"}
 
 
 def section(results: RunResults) -> Blocks:
@@ -32,7 +32,9 @@ def section(results: RunResults) -> Blocks:
         yield f"Requests in flight during a search: median {busy.median}, at most {busy.most}."
     if found.backend.calls:
         yield Heading("The backend's own model calls")
-        yield Table(["work", "model", *headers[1:5]], list(map(_metered, found.backend.calls)))
+        yield Table(
+            ["work", "model", *headers[1:5]], [_metered(each) for each in found.backend.calls if each.calls]
+        )
     elif not found.backend.is_whole:
         yield Text("Model costs inside the backend are unknown, and not in the total.", "warning")
     paid = price([results], {outcome.question.key for outcome in results.outcomes})

@@ -6,7 +6,7 @@ import pytest
 
 from models.results import Answer, Ingest, Metered, Usage
 from models.settings import Meter, Model
-from orchestrator.analysis.backend_cost import gaps
+from orchestrator.analysis.backend_cost import flags
 from orchestrator.analysis.comparison import Side
 from orchestrator.analysis.metrics import PASS_RATE
 from orchestrator.analysis.price import BreakEven, break_even, price
@@ -20,7 +20,7 @@ KEYS = [f"q{number}" for number in range(10)]
 
 
 def calls(stage, cost, unknown=0):
-    return Metered(stage, "thinker", 4, 100, 10, cost, unknown, 0)
+    return Metered(stage, "thinker", 4, 100, 10, cost, unknown, 0, 0)
 
 
 def run(answer_usd, *metered, backend="http", arm="mine"):
@@ -29,8 +29,11 @@ def run(answer_usd, *metered, backend="http", arm="mine"):
     outcomes = [
         outcome(1, key=key, conversation=str(at % 2), hits=(), answer=answer) for at, key in enumerate(KEYS)
     ]
-    seen = [metered, ()] if metered else [None, None]
-    ingests = [Ingest(str(at), True, 5, 0, metered=each, tokens=250_000) for at, each in enumerate(seen)]
+    seen = [metered, ()]
+    ingests = [
+        Ingest(str(at), True, 5, 0, metered=each, is_metered=bool(metered), tokens=250_000)
+        for at, each in enumerate(seen)
+    ]
     results = run_results(outcomes, ingests=ingests, backend=backend, arm=arm)
     settings, meter = results.run.settings, Meter(chat=Model(name=""), embeddings=Model(name=""), port=1)
     with_meter = settings.ingest.backend.model_copy(update={"meter": meter if metered else None})
@@ -77,16 +80,38 @@ def test_a_cost_that_lacks_anything_is_partial_everywhere(metered, known, cause)
     found = of_run(results)
 
     assert (found["backend_cost_usd"], found["cost_includes_backend"]) == (known, False)
-    assert [cause in gap for gap in gaps(results)] == [True] * bool(cause)
+    assert (found["usd_per_question"] is None) == (known is None)
+    assert [cause in gap for gap in flags(results)] == [True] * bool(cause)
     assert break_even((price([plain], KEYS), price([results], KEYS))) is None
     sides = [Side("mine", (results,)), Side("plain", (plain,))]
     (chart,) = (each for each in prices.section(sides, ["a", "b"]) if isinstance(each, Chart))
     assert list(chart.series) == ["mine (partial cost)", "plain"]
 
 
+def test_work_that_was_done_again_is_in_the_total_and_in_no_rate():
+    results = run(0.01, calls("ingest", 3), calls("answer", 0.4), calls("discarded", 2))
+    twice = tuple(replace(each, retrieval=replace(each.retrieval, times=2)) for each in results.outcomes)
+
+    found = of_run(replace(results, outcomes=twice))
+
+    figures = [
+        found[key] for key in ("backend_cost_usd", "ingest_usd_per_million_tokens", "usd_per_question")
+    ]
+    assert figures == pytest.approx([5.4, 6, 0.03])
+    assert any("had to be done again" in flag for flag in found["flags"])
+
+
 def test_a_ranking_weighs_the_whole_cost():
-    runs = run(0.01, calls("ingest", 3)), run(0.05, backend="builtin", arm="plain")
+    runs = (
+        run(0.01, calls("ingest", 3)),
+        run(0.05, backend="builtin", arm="plain"),
+        run(0.01, arm="unmetered"),
+    )
 
     places = rank([Side(each.run.arm, (each,)) for each in runs], PASS_RATE).places
 
-    assert {place.side.name: place.worth_its_cost for place in places} == {"mine": "no", "plain": "cheapest"}
+    assert {place.side.name: place.worth_its_cost for place in places} == {
+        "mine": "no",
+        "plain": "cheapest",
+        "unmetered": None,
+    }

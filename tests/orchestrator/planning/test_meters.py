@@ -18,7 +18,10 @@ METER = {"port": 9100, "base_url": "http://127.0.0.1:9/v1"}
         ({"a": SERVER | {"meter": METER | {"base_url": "http://localhost:9100/v1"}}}, "is the meter itself"),
         ({"a": SERVER | {"meter": {"port": 9}}}, "OPENAI_BASE_URL is the meter itself"),
         (
-            {"a": SERVER | {"meter": METER}, "b": SERVER | {"meter": METER | {"port": 9101}}},
+            {
+                "a": SERVER | {"meter": METER},
+                "b": SERVER | {"url": "http://localhost:9", "meter": METER | {"port": 9101}},
+            },
             "the same server",
         ),
         (

@@ -135,6 +135,7 @@ def test_a_caller_without_the_token_is_refused(meter, key):
         chat(meter.client.with_options(api_key=key), stream=False)
 
     assert not meter.models.keys
+    assert meter.failed_and_unknown() == (1, 0)
 
 
 @pytest.mark.parametrize(
@@ -173,6 +174,38 @@ def test_the_providers_key_is_in_no_reply(meter):
 
     assert chat(meter.client, stream=False) == "It is [key]."
     assert KEY not in repr(list(meter.client.responses.create(model="m", input="Hi", stream=True))[-1])
+
+
+def test_a_spent_quota_pauses_even_with_http_200_and_a_masked_key_is_taken_out(meter):
+    said = {"error": {"code": "insufficient_quota", "message": f"No funds for {KEY[:8]}***{KEY[-4:]}"}}
+    meter.models.script = lambda *_: web.json_response(said)
+
+    with pytest.raises(openai.APIStatusError, match=r"No funds for \[key\]"):
+        meter.chat()
+
+    assert "the quota is spent" in meter.harness.status(meter.sweep)["paused"]
+
+
+@pytest.mark.parametrize("tokens", [-5, 3 * 10**9, float("inf"), "many"])
+def test_a_usage_that_cannot_be_true_is_unknown(meter, tokens):
+    reply = {
+        "choices": [{"message": {"content": SAID}}],
+        "usage": {"prompt_tokens": tokens, "completion_tokens": 1},
+    }
+    meter.models.script = lambda *_: web.json_response(reply)
+
+    assert meter.chat(max_tokens=10**400).choices[0].message.content == SAID
+    assert meter.failed_and_unknown() == (0, 1)
+
+
+def test_a_call_whose_caller_gave_up_during_a_wait_counts_as_failed(meter):
+    throttled = web.json_response({"error": "Slow down"}, status=429, headers={"retry-after-ms": "600"})
+    meter.models.script = lambda *_: throttled
+
+    with pytest.raises(openai.APITimeoutError):
+        meter.chat(timeout=0.3)
+
+    until(lambda: meter.failed_and_unknown() == (1, 0))
 
 
 def test_a_redirect_is_not_followed(meter):

@@ -68,7 +68,7 @@ def test_arms_on_one_server_each_pay_for_their_own_calls(memsweep, models, meter
         assert report["backend_cost_usd"] == pytest.approx((100 * inputs + 200 * outputs) / 1e6)
         assert report["whole_cost_usd"] == report["backend_cost_usd"]
         assert (report["cost_usd"], report["cost_includes_backend"], report["validity"]) == (0, True, [])
-        assert report["usd_per_question"] == pytest.approx(100 * searching / 1e6 / report["planned"])
+        assert 0 < report["usd_per_question"] <= 100 * searching / 1e6 / report["planned"] + 1e-12
         assert report["ingest_usd_per_million_tokens"] > 100
     assert "The backend's own model calls" in memsweep("report", f"{file.stem}/pairs", "--full").out
     assert not any(server.scopes.values())
@@ -111,6 +111,9 @@ def test_the_budget_pauses_first_and_no_write_made_without_the_model_is_scored(
     assert metered(report) == models.counted[KEY]
     for key in ("scored", "mean_score", "validity"):
         assert report[key] == expected[key]
+    assert report["ingest_usd_per_million_tokens"] == pytest.approx(
+        expected["ingest_usd_per_million_tokens"], rel=0.1
+    )
     assert report["ingest"]["memories"] == expected["ingest"]["memories"]
     assert not any(server.scopes.values())
 

@@ -2,39 +2,36 @@
 
 import openai
 
-from models.sweep_file import Access
 from worker.calls.api_keys import api_key
 from worker.calls.http_errors import certificate_fault, classify
 from worker.faults import Blocked, Fault, Invalid, Transient
+from worker.memory.backend import Backend
 from worker.memory.library_models.chat import Chat
-from worker.memory.library_models.options import FrozenModelOptions
+from worker.memory.library_models.options import FrozenModelOptions, own_models
 from worker.redaction import redact
 
 EMBEDDED_CHARS = 20_000  # Hosted embedders take about 8,000 tokens.
-Endpoint = tuple[str, str | None]  # An address, and its key.
-
-
-def endpoints(options: FrozenModelOptions, access: Access, who: str) -> tuple[Endpoint, Endpoint]:
-    """The chat model's, and the embedder's."""
-    key = api_key(access, who)
-    embedding_url = options.embedding_base_url or options.base_url
-    embedding_key = api_key(Access(api_key_env=options.embedding_api_key_env), who)
-    if embedding_url == options.base_url:  # A key never passes to another address.
-        embedding_key = embedding_key or key
-    return (options.base_url, key), (embedding_url, embedding_key)
 
 
 class Clients:
     """Nothing is left to the library's defaults, which follow the environment."""
 
-    def __init__(
-        self, library: str, options: FrozenModelOptions, access: Access, notes: set[str], warnings: set[str]
-    ) -> None:
-        self.notes, self.warnings, self._who = notes, warnings, f"backend {library.lower()}"
-        (url, key), (embedding_url, embedding_key) = endpoints(options, access, self._who)
-        self._keys = key, embedding_key
-        client = openai.OpenAI(base_url=url, api_key=key or "none", timeout=access.timeout, max_retries=0)
-        self.chat = Chat(library, client, options, notes, warnings)
+    def __init__(self, library: str, options: FrozenModelOptions, backend: Backend) -> None:
+        self.notes, self.warnings, self._who = backend.notes, backend.warnings, f"backend {library.lower()}"
+        models = own_models(backend.settings)
+        own = [(each.base_url, api_key(each.access, self._who)) for each in (models.chat, models.embeddings)]
+        self._keys = [key for _, key in own]
+        (url, key), (embedding_url, embedding_key) = [backend.meter] * 2 if backend.meter else own
+        # The meter is on this machine, so its calls must not go to a proxy.
+        http = openai.DefaultHttpxClient(trust_env=False) if backend.meter else None
+        client = openai.OpenAI(
+            base_url=url,
+            api_key=key or "none",
+            timeout=backend.settings.access.timeout,
+            max_retries=0,
+            http_client=http,
+        )
+        self.chat = Chat(library, client, options, self.notes, self.warnings)
         self.embedder = client.with_options(base_url=embedding_url, api_key=embedding_key or "none")
 
     def fault(self, error: Exception, part: str) -> Fault:

@@ -2,8 +2,8 @@
 
 from pydantic import JsonValue, PositiveInt
 
-from models.settings import BackendSettings
-from models.sweep_file import Section, Url, Variable
+from models.settings import BackendSettings, Meter, Model
+from models.sweep_file import Access, Section, Url, Variable
 from worker.llm import current_models
 from worker.llm.default_address import default_address
 
@@ -23,6 +23,21 @@ class ModelOptions(Section):
 class FrozenModelOptions(ModelOptions):
     base_url: Url
     package: str  # The library and its version.
+
+
+def own_models(settings: BackendSettings) -> Meter:
+    given = {
+        name: value for name, value in settings.options.items() if name in FrozenModelOptions.model_fields
+    }
+    options, access = FrozenModelOptions.model_validate(given), settings.access
+    url = options.embedding_base_url or options.base_url
+    # A key never passes to another address.
+    key = options.embedding_api_key_env or (access.api_key_env if url == options.base_url else None)
+    chat, embedding = (Access(api_key_env=each, timeout=access.timeout) for each in (access.api_key_env, key))
+    return Meter(
+        chat=Model(name=options.model, base_url=options.base_url, access=chat),
+        embeddings=Model(name=options.embedding_model, base_url=url, access=embedding),
+    )
 
 
 def frozen(settings: BackendSettings, options: ModelOptions, **added: JsonValue) -> BackendSettings:

@@ -16,6 +16,7 @@ from worker.memory.backends.graphiti import options as graphiti_options
 from worker.memory.backends.graphiti import package
 from worker.memory.backends.graphiti.package import WHO
 from worker.memory.library_models.clients import EMBEDDED_CHARS
+from worker.memory.library_models.options import own_models
 
 if TYPE_CHECKING:
     from worker.execution.services import Services
@@ -27,6 +28,7 @@ _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 class Graphiti(Backend):
     traits = Traits(native=True, dates=True, source_ids=True, scope_delete=True, max_chars=EMBEDDED_CHARS)
     Options = graphiti_options.Options
+    own_models = staticmethod(own_models)
     freeze = staticmethod(graphiti_options.freeze)
 
     def __init__(self, settings: BackendSettings, services: "Services") -> None:
@@ -38,11 +40,6 @@ class Graphiti(Backend):
             raise Blocked(f"{WHO}: {missing}") from None
         self._loaded: Scopes | None = None
         self._loading = asyncio.Lock()
-
-    @classmethod
-    def model_names(cls, settings: BackendSettings) -> tuple[str, ...]:
-        options = graphiti_options.Frozen.model_validate(settings.options)
-        return options.model, options.embedding_model
 
     async def add(self, scope: str, drafts: Sequence[Draft]) -> list[Memory]:
         if any(_UNSTORABLE.search(draft.text) for draft in drafts):
@@ -80,7 +77,7 @@ class Graphiti(Backend):
                 await asyncio.to_thread(package.load)
                 from worker.memory.backends.graphiti.scopes import Scopes
 
-                self._loaded = Scopes(self._options, self.settings.access, self.notes, self.warnings)
+                self._loaded = Scopes(self._options, self)
         return self._loaded
 
 

@@ -15,8 +15,8 @@ from graphiti_core.prompts.models import Message
 from pydantic import BaseModel
 
 from models.settings import digest
-from models.sweep_file import Access
 from worker.faults import Exhausted, Failure, Invalid
+from worker.memory.backend import Backend
 from worker.memory.backends.graphiti.attempt import Attempt
 from worker.memory.backends.graphiti.options import Frozen
 from worker.memory.backends.graphiti.package import WHO
@@ -39,8 +39,8 @@ class CutOff(Exhausted):
 class Models(Clients):
     """Lasts as long as the backend. Its clients block, so it has threads for them."""
 
-    def __init__(self, options: Frozen, access: Access, notes: set[str], warnings: set[str]) -> None:
-        super().__init__("Graphiti", options, access, notes, warnings)
+    def __init__(self, options: Frozen, backend: Backend) -> None:
+        super().__init__("Graphiti", options, backend)
         self.options, self._threads = options, ThreadPoolExecutor(_THREADS, "graphiti")
         # The valid replies of a write that is not saved yet, so that its retry does not pay for them again.
         self.replies: dict[str, str] = {}

@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager
 from typing import TypeVar
 
 from models.memory import Draft, Hit, Memory
-from models.sweep_file import Access
+from worker.memory.backend import Backend
 from worker.memory.backends.graphiti.attempt import Attempt
 from worker.memory.backends.graphiti.graph import Graph
 from worker.memory.backends.graphiti.models import CutOff, Models, Unreadable
@@ -16,9 +16,9 @@ R = TypeVar("R")
 
 
 class Scopes:
-    def __init__(self, options: Frozen, access: Access, notes: set[str], warnings: set[str]) -> None:
-        self._store = Store(options.falkordb_env, access.timeout)
-        self._models = Models(options, access, notes, warnings)
+    def __init__(self, options: Frozen, backend: Backend) -> None:
+        self._store = Store(options.falkordb_env, backend.settings.access.timeout)
+        self._models = Models(options, backend)
         self._indexed: set[str] = set()
 
     async def add(self, scope: str, drafts: Sequence[Draft]) -> list[Memory]:

@@ -18,6 +18,7 @@ from worker.memory.backends.mem0 import package
 from worker.memory.backends.mem0.client import Client, Models, faults
 from worker.memory.backends.mem0.stores import WHO, Folders, Store, Tables
 from worker.memory.library_models.clients import EMBEDDED_CHARS
+from worker.memory.library_models.options import own_models
 
 if TYPE_CHECKING:
     from worker.execution.services import Services
@@ -61,7 +62,7 @@ class Mem0(Backend):
     traits = Traits(native=True, source_ids=True, scope_delete=True, max_chars=EMBEDDED_CHARS)
     Options = mem0_options.Options
     freeze = staticmethod(mem0_options.freeze)
-    own_models = staticmethod(mem0_options.own_models)
+    own_models = staticmethod(own_models)
     kept_defaults = staticmethod(mem0_options.kept_defaults)
 
     def __init__(self, settings: BackendSettings, services: "Services") -> None:
@@ -151,4 +152,4 @@ class Mem0(Backend):
 
     @cached_property
     def _models(self) -> Models:
-        return Models(self._options, self.settings.access, self.notes, self.warnings, self.meter)
+        return Models(self._options, self)

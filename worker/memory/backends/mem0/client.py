@@ -10,8 +10,8 @@ from typing import Any, Literal
 from psycopg import IntegrityError, OperationalError
 
 from models.memory import Draft, Hit, Memory
-from models.sweep_file import Access
 from worker.faults import Exhausted, Failure, Fault, Invalid, Transient
+from worker.memory.backend import Backend
 from worker.memory.backends.mem0 import package
 from worker.memory.backends.mem0.options import Frozen
 from worker.memory.backends.mem0.stores import WHO, Store
@@ -30,8 +30,8 @@ class _Stop(BaseException):
 
 
 class Models(Clients):
-    def __init__(self, options: Frozen, access: Access, notes: set[str], warnings: set[str]) -> None:
-        super().__init__("mem0", options, access, notes, warnings)
+    def __init__(self, options: Frozen, backend: Backend) -> None:
+        super().__init__("mem0", options, backend)
         self.options, self._dimensions = options, options.dimensions
 
     @property
