@@ -124,6 +124,13 @@ def test_the_model_is_shown_the_last_ten_messages_in_order_though_they_share_a_t
     assert re.findall(r"message-(\d+)", models.chats[-1]) == [str(at) for at in range(3, 14)]
 
 
+def test_an_entity_that_is_named_by_a_stop_word_does_not_crash_the_server(models):
+    async def steps(graphiti):
+        return [await graphiti.add(SCOPE, said(graphiti, at, "I was not up there.")) for at in range(2)]
+
+    assert list(map(len, drive(frozen(**arm(models)), steps))) == [1, 0]
+
+
 def test_texts_are_stored_as_written_and_listed_past_the_servers_limit(models, url):
     facts = [f'Fact {number} is "über" dull\\.' for number in range(24)]
 

@@ -263,7 +263,7 @@ class AutoMem(Backend):
 
     @asynccontextmanager
     async def searchable(self, scope: str) -> AsyncIterator[None]:
-        """The server cuts a limit without a word. That shows as a short reply from a scope that holds more."""
+        """The server cuts a limit silently. That shows as a short reply from a scope that holds more."""
         yield
         if (fewest := self._fewest.pop(scope, None)) is None:
             return

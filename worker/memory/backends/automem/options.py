@@ -33,7 +33,8 @@ class RecallParameters(BaseModel):
     """The server ignores a name or a value that it does not know, so those that it knows are checked here."""
 
     model_config = ConfigDict(extra="allow", frozen=True)
-    __pydantic_extra__: dict[str, bool | int | float | str | list[str]]  # For a newer server.
+    # Other names are for a newer server.
+    __pydantic_extra__: dict[str, bool | int | float | str | list[str]] = Field(init=False)
 
     expand_relations: bool | None = None
     expand_entities: bool | None = None

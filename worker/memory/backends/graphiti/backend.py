@@ -1,4 +1,4 @@
-"""The Graphiti backend. It imports the library at its first call, so that a sweep file can be read without."""
+"""The Graphiti backend. It imports the library, which takes seconds, only at its first call."""
 
 import asyncio
 import re

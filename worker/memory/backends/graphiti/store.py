@@ -11,6 +11,7 @@ import redis
 from falkordb.asyncio import FalkorDB
 from graphiti_core.driver.driver import GraphDriverSession
 from graphiti_core.driver.falkordb_driver import FalkorDriver
+from graphiti_core.graph_queries import get_fulltext_indices, get_range_indices
 from redis.asyncio.connection import parse_url
 
 from worker.calls.http_errors import certificate_fault
@@ -109,7 +110,10 @@ class Driver(FalkorDriver):
         """The constructor starts this in the background, where it could bring a deleted graph back."""
 
     async def make_indexes(self) -> None:
-        await super().build_indices_and_constraints()  # type: ignore[no-untyped-call]
+        """Without the one on an entity's name: FalkorDB 4.16 crashes if it is asked for a stop word."""
+        ranges = [query.replace(" n.name,", "") for query in get_range_indices(self.provider)]
+        for query in (*ranges, *get_fulltext_indices(self.provider)):
+            await self.execute_query(query)
 
     async def execute_query(self, cypher_query_: str, **kwargs: Any) -> Any:
         query = super().execute_query
