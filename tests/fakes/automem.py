@@ -36,6 +36,7 @@ class AutoMemServer(Server):
         self.down = set()  # Any of "falkordb" (which only `/health` shows here), "qdrant" and "embedder".
         self.placeholders = set()  # The ids of memories whose vectors are random.
         self.patterns = {}  # By type, a text made from memories. No request deletes one.
+        self.associations = []  # Pairs of texts, as if from `POST /associate`.
         self.soft_limit, self.recall_max_limit = 500, 100
         self.requests, self.script = [], None
         self.edit = lambda path, reply: reply
@@ -246,13 +247,10 @@ class AutoMemServer(Server):
         }
 
     def _related(self, seeds, tags, query):
-        """The neighbours of the results, which come after them whatever their scores."""
-        ids = {
-            neighbour["id"]
-            for seed in seeds
-            for neighbour in seed["memory"]["metadata"].get("enrichment", {}).get("semantic_neighbors", ())
-        }
-        related = (self.memories[id] for id in sorted(ids - {seed["id"] for seed in seeds}))
+        """They come after the results, whatever their scores. Enrichment's own links are not followed."""
+        found = {seed["memory"]["content"] for seed in seeds}
+        texts = {other for one, other in self.associations if one in found} - found
+        related = (memory for memory in self.memories.values() if memory["content"] in texts)
         return [
             _result(memory["id"], memory, 0.8, False, query) | {"match_type": "relation"}
             for memory in related

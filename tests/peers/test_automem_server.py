@@ -56,7 +56,7 @@ def test_its_own_settings_take_effect_and_a_limit_that_it_cuts_is_warned_of():
                 hits = await backend.search(scope, "What grows?", top_k)
             return hits, backend.warnings
 
-        await configured(type="Habit").add(scope, said(automem, 0, "", "facts", facts=facts[1:]))
+        written = await configured(type="Habit").add(scope, said(automem, 0, "", "facts", facts=facts[1:]))
         await automem.add(scope, said(automem, 1, "", "facts", time=MAY.replace(year=2024), facts=facts[:1]))
         await automem.settle(scope)
 
@@ -66,8 +66,11 @@ def test_its_own_settings_take_effect_and_a_limit_that_it_cuts_is_warned_of():
         assert habit.score > plain.score
         (recent, *_), _ = await search(100, recall={"recency_bias": "on"})
         assert recent.memory.chunk == 1 and recent.score > plain.score
-        expanded, warnings = await search(3, recall={"expand_relations": True, "expand_entities": True})
-        assert len(expanded) > 3 and not warnings
+        far = next(each for each in written if each.id != plain.memory.id)
+        link = {"memory1_id": plain.memory.id, "memory2_id": far.id, "type": "RELATES_TO"}
+        await automem._rest.request("POST", "/associate", json=link)
+        expanded, warnings = await search(1, recall={"expand_relations": True})
+        assert {hit.memory.id for hit in expanded} == {plain.memory.id, far.id} and not warnings
         hits, (warning,) = await search(200, recall_max_limit=200)
         assert f"as few as {len(hits)} results" in warning
         fitting, warnings = await search(200, recall_max_limit=len(hits))

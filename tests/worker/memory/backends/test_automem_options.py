@@ -66,13 +66,16 @@ def test_what_would_break_a_search_or_be_ignored_is_refused_by_name(options, wor
 
 def test_an_expansion_stays_in_the_scope_and_competes_for_the_places(server):
     facts, recall = ["Rachel is a nurse.", "Ana has a sister.", "Ana is tall."], {"expand_relations": True}
+    stranger = server.plant("A stranger's secret.", "theirs")["content"]
+    server.associations = [(facts[1], facts[0]), (facts[1], stranger)]
 
     texts, automem = searched(server, facts, "Ana sister", 2, recall=recall)
     assert texts == ["Ana has a sister.", "Rachel is a nurse.", "Ana is tall."]
     assert ["beyond top_k" in note for note in automem.notes] == [True]
 
-    server.plant("A stranger's secret.", "theirs")  # Now every memory's neighbour.
-    assert searched(server, facts, "Ana sister", 2, recall=recall)[0] == facts[1:]
+    server.associations = []
+    _, automem = searched(server, facts, "Ana sister", 2, recall=recall)
+    assert ["added nothing" in note for note in automem.notes] == [True]
 
 
 @pytest.mark.parametrize(("type", "sent"), [("Insight", "Insight"), ("auto", None)])

@@ -141,6 +141,7 @@ class AutoMem(Backend):
         self._who = self._rest.who
         self._embedded: Counter[str] = Counter()  # By scope, the vectors that a reply said were stored.
         self._queued: set[str] = set()  # Scopes with vectors that were queued.
+        self._has_expanded = False
         self._fewest: dict[str, int] = {}  # By scope, the fewest memories of a search that came back short.
 
     @classmethod
@@ -265,6 +266,9 @@ class AutoMem(Backend):
     async def searchable(self, scope: str) -> AsyncIterator[None]:
         """The server cuts a limit silently. That shows as a short reply from a scope that holds more."""
         yield
+        recall = self._options.recall
+        if (recall.expand_relations or recall.expand_entities) and not self._has_expanded:
+            self.notes.add("AutoMem's expansion added nothing to any search of a conversation.")
         if (fewest := self._fewest.pop(scope, None)) is None:
             return
         if (await with_retries(partial(self._page, scope, fewest, 1))).memories:
@@ -286,6 +290,7 @@ class AutoMem(Backend):
         hits = [Hit(self._memory(each.id, each.memory, scope), each.score) for each in reply.results]
         if not any(each.match_type in _EXPANDED for each in reply.results):
             return hits
+        self._has_expanded = True
         if len(hits) > top_k:
             self.notes.add("AutoMem's expansion went beyond top_k, so the lowest scores were left out.")
         return by_score(
