@@ -114,7 +114,8 @@ def test_results_that_were_merged_or_fell_under_the_floor_are_no_sign_of_a_cut_l
     assert (len(floored), automem.warnings) == (3, set())
 
 
-@pytest.mark.parametrize("released", [False, pytest.param(True, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("released", [False, True])
 def test_settle_seconds_may_change_under_a_sweep_and_arms_that_differ_in_recall_share_an_ingest(
     memsweep, server, tmp_path, monkeypatch, released
 ):

@@ -290,6 +290,27 @@ def test_backend_check_passes(memsweep, models, url):
 
 
 @pytest.mark.slow
+def test_a_402_pauses_a_sweep_which_resumes_in_its_scope_and_a_repeated_fact_is_evidence(
+    alone, models, url, tmp_path
+):
+    said_twice = [{"id": f"m{at}", "role": "user", "content": TOFU, "session": at} for at in range(2)]
+    asked = {"question": "Who is called Tofu?", "answer": "cat", "evidence": ["m1"]}
+    (path := tmp_path / "log.json").write_text(json.dumps({"messages": said_twice, "questions": [asked]}))
+    arms = {"graphiti": arm(models) | {"strategy": "native"}}
+    file = alone.sweep(benchmark={"name": "custom", "path": path}, arms=arms)
+    alone.start_workers(1, "--lease", 60)
+
+    models.script = replying(EdgeTimestamps=402)
+    paused = alone.run(file, code=None)
+    assert paused.code != 0 and "402" in paused.out + paused.err
+    models.script = replying()
+    alone.run(file)
+
+    assert alone.report(file.stem)["retrieval"]["recall@1"] == 1
+    assert alone.sql("SELECT state FROM scopes") == [("complete",)]
+
+
+@pytest.mark.slow
 def test_a_sweep_on_locomo_survives_a_killed_worker_and_leaves_nothing(
     alone, provider, models, url, tmp_path
 ):
