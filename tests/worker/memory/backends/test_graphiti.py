@@ -3,7 +3,6 @@
 import asyncio
 import json
 import os
-import re
 import subprocess
 import sys
 import threading
@@ -112,16 +111,6 @@ def test_a_fact_has_its_sources_and_its_end_and_a_deleted_scope_leaves_nothing(m
 
     assert left_in(url) == []
     assert sys.modules["graphiti_core.search.search_config_recipes"].EDGE_HYBRID_SEARCH_RRF.limit == 10
-
-
-def test_the_model_is_shown_the_last_ten_messages_in_order_though_they_share_a_time(models):
-    async def steps(graphiti):
-        for position in range(14):
-            await graphiti.add(SCOPE, said(graphiti, position, f"message-{position}"))
-
-    drive(frozen(**arm(models)), steps)
-
-    assert re.findall(r"message-(\d+)", models.chats[-1]) == [str(at) for at in range(3, 14)]
 
 
 def test_an_entity_that_is_named_by_a_stop_word_does_not_crash_the_server(models):

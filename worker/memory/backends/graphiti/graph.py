@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 
 from graphiti_core import Graphiti
 from graphiti_core.edges import EntityEdge
@@ -121,10 +121,7 @@ class Graph:
 
 
 def _reference_time(draft: Draft) -> datetime:
-    """Graphiti finds the previous messages by this time alone, and a session's messages may share one."""
-    if draft.time is None:
-        return datetime.now(UTC)
-    return draft.time.replace(tzinfo=UTC) + timedelta(microseconds=draft.chunk)
+    return draft.time.replace(tzinfo=UTC) if draft.time else datetime.now(UTC)
 
 
 def _text(edge: EntityEdge, said: datetime | None) -> str:
