@@ -45,7 +45,10 @@ def client(url: str) -> redis.asyncio.Redis:
         address, tls = split_tls(url)
     except ValueError as error:
         raise BadInput(_explain(error)) from None
-    return redis.asyncio.Redis.from_url(address, **_TIMEOUTS, **tls)
+    # The usual pool refuses a caller when its 100 connections are in use, as in a burst of searches.
+    return redis.asyncio.Redis.from_pool(
+        redis.asyncio.BlockingConnectionPool.from_url(address, **_TIMEOUTS, **tls)
+    )
 
 
 def check(url: str, *, events: bool = False) -> None:

@@ -10,6 +10,7 @@ import pytest
 from tests.fakes.inner_models import InnerModels
 from tests.fakes.provider import content, error
 from tests.harness import KEY, Harness, role, until
+from tests.pages import run_page
 from tests.tasks import NEEDS_BANANA, benchmark
 
 pytestmark = pytest.mark.slow
@@ -54,8 +55,7 @@ def attempts(memsweep, run, task):
 
 
 def test_the_example_shows_memory_helping_and_harming(memsweep, tmp_path):
-    memsweep("init", file := tmp_path / "sweep.toml", "--preset", "tasks")
-    memsweep.run(file)
+    run_page("docs/guides/tasks.md", memsweep, tmp_path)
 
     found = memsweep("compare", "tasks/none", "tasks/memory", "--json").json
 
