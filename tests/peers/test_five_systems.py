@@ -1,4 +1,4 @@
-"""One sweep through `builtin` and four real systems, each with a fake provider of its own. `make peers` runs it."""
+"""One sweep through `builtin` and four real systems, each with its own fake provider. See `make peers`."""
 
 import os
 import time
