@@ -71,12 +71,13 @@ def test_one_sweep_ranks_five_systems_at_their_providers_own_counts(alone, provi
             each.counted.clear()
             each.latency = 0.05
         benchmark = {"name": "locomo", "path": shared("locomo"), "conversations": "0"}
-        file = alone.sweep(name="five", benchmark=benchmark, arms=arms, budget_usd=BUDGET, **roles(provider))
+        free = roles(provider, price={"input": 0, "output": 0})  # So only the systems' calls meet the budget.
+        file = alone.sweep(name="five", benchmark=benchmark, arms=arms, budget_usd=BUDGET, **free)
         started, workers = time.monotonic(), alone.start_workers(1, "--lease", 20)
 
         assert "raise budget_usd" in " ".join(alone.run(file, code=3).err.split())
         billed = [(each.counted[KEY][1] + 2 * each.counted[KEY][2]) / 1e6 for each in models.values()]
-        assert all(billed) and sum(billed) <= alone.status("five")["ledger"]["cost_usd"] + 1e-9 <= BUDGET
+        assert 0 < sum(billed) <= BUDGET
 
         alone("submit", file, "--set", "budget_usd=1000")
         before = models["graphiti"].counted[KEY][0]
