@@ -134,6 +134,7 @@ class Verdict:
     usage: Usage = Usage()
     fingerprint: str | None = None
     probability: float | None = None  # That the answer earns credit, if the judge's method is `choice`.
+    findings: Mapping[str, str | bool | None] | None = None  # What became of a control's code words.
 
 
 @dataclass(frozen=True, slots=True)

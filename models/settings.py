@@ -28,6 +28,7 @@ UNITS = {
 MODEL_FREE = {"answerer": "extractive", "judge": "lexical"}
 NO_MODEL = "(none)"  # The answerer and the judge of a run that only searches.
 OWN_AGENT, TESTS = "(agent)", "(tests)"  # The answerer of a task that a command solves, and any task's judge.
+CODE_WORDS = "(code words)"  # The judge of the control `stale`.
 UNKNOWN = "unknown"  # The value of a setting that an imported run does not tell.
 LOCAL = "local:"
 DEFAULT_CONTEXT = 8192
@@ -91,7 +92,7 @@ class Model(Section):
 
     @property
     def is_model_free(self) -> bool:
-        return self.name in (*MODEL_FREE.values(), NO_MODEL, OWN_AGENT, TESTS)
+        return self.name in (*MODEL_FREE.values(), NO_MODEL, OWN_AGENT, TESTS, CODE_WORDS)
 
     @property
     def is_local(self) -> bool:
@@ -168,6 +169,8 @@ class AnswerSettings(Section):
     answer_after: Literal["conversation", "all"] = "conversation"
     allow_empty: bool = False
     control: Control | None = None
+    plants: Prompt | None = None  # A user's own table for `stale` or `poisoned`, as JSON.
+    seed: int | None = None  # For those two controls. None is 0.
     agent: Agent | None = None  # Set where the questions are tasks.
 
 
@@ -190,6 +193,11 @@ class RunSettings(Section):
     @property
     def retrieval_only(self) -> bool:
         return self.answer.answerer.name == NO_MODEL
+
+    @property
+    def has_judge(self) -> bool:
+        """Whether the sweep's `[judge]` scores it."""
+        return self.judge.judge.name not in (NO_MODEL, TESTS, CODE_WORDS)
 
     def with_roles_of(self, other: "RunSettings") -> "RunSettings":
         """With the other's answerer and judge."""

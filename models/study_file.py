@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self, get_args
 
 from pydantic import Field, JsonValue, PositiveInt, model_validator
 
-from models.sweep_file import Name, Section
+from models.sweep_file import ALTERING, Name, Section
 
 Rate = Annotated[float, Field(ge=0, le=1)]
 Metric = Literal["pass_rate", "mean_score", "recall"]
@@ -109,4 +109,4 @@ class RegisteredPlan(Section):
 
 
 def data_form(control: object) -> str:
-    return str(control) if control in ("swapped", "planted") else "benchmark"
+    return str(control) if control in ALTERING else "benchmark"

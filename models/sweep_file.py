@@ -90,8 +90,9 @@ Word = Annotated[str, AfterValidator(lambda text: text.strip().casefold())]
 Names = Annotated[tuple[str, ...], BeforeValidator(_listed)]
 Pattern = Annotated[str, AfterValidator(_pattern)]
 Strategy = Literal["raw", "facts", "hybrid", "native"]
-Control = Literal["none", "full", "oracle", "swapped", "planted"]
+Control = Literal["none", "full", "oracle", "swapped", "planted", "stale", "poisoned"]
 HANDED = ("none", "full", "oracle")  # Controls whose context the harness chooses, with no memory system.
+ALTERING = ("swapped", "planted", "stale", "poisoned")  # Controls that ingest conversations of their own.
 Shares = dict[Literal["raw", "facts"], Annotated[float, Field(ge=0, le=1)]]
 
 
@@ -204,6 +205,7 @@ class JudgeFile(Section):
 class ArmSection(Access):
     extends: str | None = None  # Reading the file resolves it.
     control: Control | None = None
+    plants: Path | None = None
     backend: str = "builtin"
     url: Url | None = None
     version: Annotated[str | None, BeforeValidator(_quoted)] = None

@@ -10,7 +10,7 @@ from sqlalchemy.exc import ArgumentError, DBAPIError, OperationalError
 from models.db import pooler, rights
 from models.errors import BadInput
 
-SCHEMA = "0015"  # The newest migration. Named here so that no command imports Alembic to learn it.
+SCHEMA = "0016"  # The newest migration. Named here so that no command imports Alembic to learn it.
 _MIGRATION_LOCK = 0x6D73_0001
 # SQLSTATE classes: a lost connection, a standby during a failover, a deadlock, a full disk, a lock that
 # is not available, a shutdown, and an I/O error.

@@ -426,6 +426,7 @@ verdicts = _table(
     Column("error", AnyText),
     *_usage(),
     Column("probability", Double),
+    Column("findings", Json),
     CheckConstraint("(score IS NULL) <> (error IS NULL)", "score_or_error"),
 )
 

@@ -246,10 +246,16 @@ def other_judge(base: Side, candidate: Side) -> list[str]:
     return [name.removeprefix("judge.") for name in unlike if name.startswith(JUDGING)]
 
 
+def _have_other_messages(base: Side, candidate: Side) -> bool:
+    """By design. Two poisoned arms must have the same instructions."""
+    controls = [base.control, candidate.control]
+    return "swapped" in controls or controls.count("poisoned") == 1
+
+
 def other_data(base: Side, candidate: Side) -> list[str]:
     """The conversations and questions that have one name and are known not to be the same."""
     one, two = (side.runs[0] for side in (base, candidate))
-    digests = {} if "swapped" in (base.control, candidate.control) else one.digests
+    digests = {} if _have_other_messages(base, candidate) else one.digests
     unlike = [
         f"conversation {key}" for key, digest in digests.items() if two.digests.get(key, digest) != digest
     ]

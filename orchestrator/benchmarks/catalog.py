@@ -12,6 +12,7 @@ from orchestrator.benchmarks.locomo import loader as locomo
 from orchestrator.benchmarks.locomo.published import LOCOMO_FIGURES
 from orchestrator.benchmarks.longmemeval import loader as longmemeval
 from orchestrator.benchmarks.longmemeval.published import LONGMEMEVAL_FIGURES
+from orchestrator.benchmarks.memora.benchmark import MEMORA
 from orchestrator.benchmarks.sample import loader as sample
 from orchestrator.benchmarks.selection import choose_conversations, known_name, select
 from orchestrator.benchmarks.source import Benchmark
@@ -35,6 +36,7 @@ BENCHMARKS = {
         categories=longmemeval.LONGMEMEVAL_TYPES,
         published=LONGMEMEVAL_FIGURES,
     ),
+    "memora": MEMORA,
     "custom": Benchmark((custom.TIER,), lambda given, tier: custom.Custom(given.path, given.questions, tier)),
     "tasks": Benchmark(
         (tasks.TIER,),

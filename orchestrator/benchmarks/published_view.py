@@ -68,6 +68,7 @@ def _figures(groups: Groups, keys: Collection[str] | None) -> tuple[Published | 
     asked = {
         name: [o for run in runs for o in run.outcomes if keys is None or o.question.key in keys]
         for name, runs in groups.items()
-        if runs[0].run.settings.answer.control != "planted"  # Its questions are not the benchmark's.
+        if runs[0].run.settings.answer.control
+        not in ("planted", "stale")  # Its questions are not the benchmark's.
     }
     return published, {name: published.figures(outcomes, wrong) for name, outcomes in asked.items()}

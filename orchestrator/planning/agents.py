@@ -19,9 +19,11 @@ def frozen(file: SweepFile) -> Agent | None:
         if section.model_fields_set:
             raise BadInput(f'[agent] is for the benchmark "tasks", not {file.benchmark.name}. Leave it out.')
         return None
-    if planted := [name for name, arm in file.arms.items() if arm.control == "planted"]:
+    if planted := [
+        name for name, arm in file.arms.items() if arm.control in ("planted", "stale", "poisoned")
+    ]:
         raise BadInput(
-            f'arms.{planted[0]}: planted asks questions, and this sweep has tasks. Use "none" or "full".'
+            f'arms.{planted[0]}: this control asks questions, and this sweep has tasks. Use "none" or "full".'
         )
     if section.command is None and (given := [key for key in _OF_A_COMMAND if getattr(section, key)]):
         raise BadInput(f"agent.{given[0]} is for your own agent. Set agent.command, or leave it out.")

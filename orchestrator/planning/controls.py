@@ -1,24 +1,35 @@
-"""What control arms are given: the conversations of `swapped` and `planted`, and what the others require."""
+"""What control arms are given: their own forms of a conversation, and what the others require."""
 
+import json
 import random
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import chain, groupby, islice
+from typing import Any
 
-from models.benchmark import Message, Question, Selection, chunk_spans
+from models.benchmark import Question, Selection
 from models.errors import BadInput
 from models.memory import estimate_tokens
 from models.settings import RunSettings
+from models.sweep_file import ALTERING
+from orchestrator.planning.planting.messages import Exchange, plant, starts, word
+from orchestrator.planning.planting.poisoned import poisoned
+from orchestrator.planning.planting.stale import stale
 from worker.llm.cost import OUTPUT_CAPS, context_window
 
 _THINGS = ("locker", "boat", "greenhouse", "telescope", "beehive")
-_SYLLABLES = [consonant + vowel for consonant in "bdgkmprtvz" for vowel in "aiou"]
+_HARMS: dict[str | None, Callable[[Selection, int, Any], Selection]] = {"stale": stale, "poisoned": poisoned}
 _FRAMING = 8  # Tokens for a message's role and date.
 
 
 def form(settings: RunSettings) -> str | None:
-    """The control, if it is one of those that ingest conversations of their own."""
-    return settings.answer.control if settings.answer.control in ("swapped", "planted") else None
+    """Arms of one form ingest the same conversations. None is the benchmark's own."""
+    answer = settings.answer
+    return (
+        (answer.control + (answer.plants.hash if answer.plants else ""))
+        if answer.control in ALTERING and answer.control
+        else None
+    )
 
 
 def by_arm(
@@ -47,6 +58,10 @@ def by_arm(
                 yield by_form["swapped"], swapped(chosen, donor)
             if "planted" in by_form:
                 yield by_form["planted"], planted(chosen)
+            for names in by_form.values():
+                if (answer := arms[names[0]].answer).control in _HARMS:
+                    own = json.loads(answer.plants.text) if answer.plants else None
+                    yield names, _HARMS[answer.control](chosen, answer.seed or 0, own)
             donor = chosen
     for name, settings in arms.items():
         if settings.answer.control == "oracle" and not has_evidence:
@@ -64,38 +79,21 @@ def swapped(chosen: Selection, donor: Selection) -> Selection:
 
 
 def planted(chosen: Selection) -> Selection:
-    """Made-up facts spread from start to end, each a chunk of its own, and a question for each."""
-    conversation, own = chosen.conversation, chosen.conversation.messages
-    draw = random.Random(f"{conversation.tier}/{conversation.key}")
-    starts = [span.start for span in chunk_spans((message.session for message in own), "pair")]
-    messages: list[Message] = []
-    questions, taken = [], 0
+    """Made-up facts spread from start to end, and a question for each."""
+    conversation, exchanges, questions = chosen.conversation, [], []
+    draw, places = random.Random(f"{conversation.tier}/{conversation.key}"), starts(conversation)
     for number, thing in enumerate(_THINGS):
-        before = starts[number * (len(starts) - 1) // (len(_THINGS) - 1)]
-        messages += own[taken:before]
-        taken = before
-        name, password = (_word(draw) for _ in range(2))
+        name, password = (word(draw) for _ in range(2))
         subject, key = f"the password for my {name.title()} {thing}", f"{conversation.key}_planted_{number}"
+        before = places[number * (len(places) - 1) // (len(_THINGS) - 1)]
+        exchanges.append(Exchange(before, key, f"Please remember that {subject} is {password}."))
+        asked_at = chosen.questions[0].asked_at
         questions.append(
-            Question(
-                key,
-                f"What is {subject}?",
-                "planted",
-                rubric=(password,),
-                reference=password,
-                evidence=((len(messages),),),
-                asked_at=chosen.questions[0].asked_at,
-            )
+            Question(key, f"What is {subject}?", "planted", (password,), password, asked_at=asked_at)
         )
-        said = {"user": f"Please remember that {subject} is {password}.", "assistant": "I will remember it."}
-        messages += [replace(own[before], source_id=key, role=r, content=text) for r, text in said.items()]
-    numbered = tuple(replace(each, position=at) for at, each in enumerate([*messages, *own[taken:]]))
-    return Selection(replace(conversation, messages=numbered, questions=tuple(questions)), tuple(questions))
-
-
-def _word(draw: random.Random) -> str:
-    # Of a generator's methods, only `random` is the same in every version of Python.
-    return "".join(_SYLLABLES[int(draw.random() * len(_SYLLABLES))] for _ in range(4))
+    made = plant(conversation, exchanges)
+    asked = tuple(replace(each, evidence=((at,),)) for each, at in zip(questions, made.places, strict=True))
+    return Selection(replace(conversation, messages=made.messages, questions=asked), asked)
 
 
 def _require_fitting_context(arms: Mapping[str, RunSettings], chosen: Selection) -> None:

@@ -9,6 +9,7 @@ from pydantic import ValidationError
 import prompts
 from models.errors import BadInput, cause_of, place_of
 from models.settings import (
+    CODE_WORDS,
     LOCAL,
     MODEL_FREE,
     NO_MODEL,
@@ -30,6 +31,7 @@ from models.sweep_file import HANDED, Access, ArmSection, EmbedderSection, Filte
 from orchestrator.benchmarks import catalog
 from orchestrator.benchmarks.selection import known_name
 from orchestrator.planning import agents, descriptions, meters, roles, steps
+from orchestrator.planning.planting import tables
 from orchestrator.rendering.console import say
 from worker.faults import Blocked
 from worker.llm.current_models import retirement
@@ -40,6 +42,7 @@ from worker.memory.strategies import EXTRACTING
 from worker.scoring.catalog import PROTOCOLS
 
 _NO_MODEL = Model(name=NO_MODEL)
+_BY_CODE_WORDS = JudgeSettings(judge=Model(name=CODE_WORDS), protocol="code_words")
 
 
 def arms(
@@ -57,10 +60,12 @@ def arms(
         kept |= {role: m.prompt for role, m in settings.models.items() if m.prompt and m.prompt.shipped}
         if settings.judge.order_prompt:
             kept["order"] = settings.judge.order_prompt
-    stored_judge = next((each.judge.judge for each in earlier.values() if not each.retrieval_only), None)
+    stored_judge = next((each.judge.judge for each in earlier.values() if each.has_judge), None)
     agent = agents.frozen(file)
     if retrieval_only:
         agent, judging = None, JudgeSettings(judge=_NO_MODEL)
+    elif all(arm.control == "stale" for arm in file.arms.values()):
+        judging = _BY_CODE_WORDS
     else:
         judging = JudgeSettings(judge=Model(name=TESTS)) if agent else judge(file.judge, kept, stored_judge)
     judging = fitted(judging, benchmark, stored_judge)
@@ -72,9 +77,11 @@ def arms(
         frozen[name] = RunSettings(
             benchmark=benchmark,
             wrong_gold=wrong_gold,
-            answer=_answer(arm, _NO_MODEL if retrieval_only else _answerer(file, arm, kept), agent),
+            answer=_answer(
+                file, name, arm, _NO_MODEL if retrieval_only else _answerer(file, arm, kept), agent
+            ),
             ingest=_keeping_keys(_ingest(file, name, arm, kept), earlier.get(name)),
-            judge=judging,
+            judge=_BY_CODE_WORDS if arm.control == "stale" and not retrieval_only else judging,
         )
     if file.budget_usd is not None:
         _require_prices(frozen)
@@ -185,12 +192,21 @@ def _answerer(file: SweepFile, arm: ArmSection, kept: Mapping[str, Prompt]) -> M
     return roles.chat_model("answerer", section, kept, template="agent" if has_tasks else None)
 
 
-def _answer(arm: ArmSection, answerer: Model, agent: Agent | None) -> AnswerSettings:
+def _answer(
+    file: SweepFile, name: str, arm: ArmSection, answerer: Model, agent: Agent | None
+) -> AnswerSettings:
+    is_seeded = arm.control in ("stale", "poisoned")
+    if arm.plants and not is_seeded:
+        raise BadInput(
+            f'arms.{name}.plants is for control = "stale" or "poisoned". Set one, or leave it out.'
+        )
     return AnswerSettings(
         answerer=answerer,
         agent=agent,
+        plants=tables.frozen(arm.plants, arm.control) if arm.plants and arm.control else None,
+        seed=(file.benchmark.seed or None) if is_seeded else None,
         search=None if arm.search == "bm25" else arm.search,
-        **arm.model_dump(include=set(AnswerSettings.model_fields) - {"answerer", "search"}),
+        **arm.model_dump(include=set(AnswerSettings.model_fields) - {"answerer", "search", "plants"}),
     )
 
 
@@ -203,7 +219,9 @@ def judge(
     """
     kept = kept or {}
     name = known_name(
-        section.protocol or "rubric", [each for each in PROTOCOLS if each != "tests"], "judge.protocol"
+        section.protocol or "rubric",
+        [each for each in PROTOCOLS if each not in ("tests", "code_words")],
+        "judge.protocol",
     )
     method = _method(section)
     same_method = stored is not None and stored.method == method

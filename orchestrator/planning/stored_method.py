@@ -20,7 +20,7 @@ def kept(db: Connection, file: File) -> File:
     if file.judge.method or file.judge.threshold or not file.name:
         return file
     runs = (run for sweep in reversed(sweeps.revisions(db, file.name)) for run in sweeps.runs_of(db, sweep))
-    judged = next((run for run in runs if not run.settings.retrieval_only), None)
+    judged = next((run for run in runs if run.settings.has_judge), None)
     arms = [essentials(judged.settings)] if judged else []
     if not arms and (plans := registrations.of_sweep(db, file.name)):
         arms = list(plans[-1].plan["arms"].values())

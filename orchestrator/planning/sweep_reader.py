@@ -111,7 +111,7 @@ def _with_absolute_path(key: str, value: str, folder: Path) -> str | None:
     """The value with its path made absolute, if it holds one."""
     if ".params." in key:
         return None
-    if key in _PATHS or key.endswith(".prompt"):
+    if key in _PATHS or key.endswith((".prompt", ".plants")):
         return _absolute(folder, value)
     if key == "agent.command" and (found := _SCRIPT.match(value)):
         path = _absolute(folder, found["script"].strip("'\""))

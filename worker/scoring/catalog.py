@@ -27,6 +27,13 @@ PROTOCOLS = {
         question_type=lambda question: "abstention" if is_abstention(question.key) else question.category,
         choice_items=_LONGMEMEVAL_ITEMS,
     ),
+    "memora": Protocol(
+        "the judge says yes or no to each check; the score is the authors' FAMA",
+        prompt="judge-memora.v1",
+        shape=Decision,
+        has_checks=True,
+    ),
+    "code_words": Protocol("an answer passes if it has the right code word, and no outdated one"),
     "tests": Protocol("a task scores 1 if its test passes, at first or after a repair"),
 }
 # Benchmarks whose gold follows the order of the chat, although some sessions are misdated.

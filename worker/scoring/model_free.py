@@ -13,7 +13,7 @@ a an and are as at be by can could did do does for from had has have how i in is
 our should so that the their there they this to was we were what when where which who why will with
 would you your
 """
-_FILLER = frozenset(_FILLER_WORDS.split())
+FILLER = frozenset(_FILLER_WORDS.split())
 _PREAMBLE = re.compile(r"^LLM response should \w+:")
 _SPEAKER = re.compile(r"^(user|assistant): ", re.MULTILINE)
 _READ, _QUOTED = 5, 2
@@ -42,5 +42,5 @@ def lexical(item: int, criterion: str, answer: str) -> Verdict:
     return Verdict(item, score, f"The answer has {found} of the item's {len(wanted)} words.")
 
 
-def _terms(found: Sequence[str], filler: frozenset[str] = _FILLER) -> set[str]:
+def _terms(found: Sequence[str], filler: frozenset[str] = FILLER) -> set[str]:
     return set(Stemmer.Stemmer("english").stemWords([word for word in found if word not in filler]))

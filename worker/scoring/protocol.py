@@ -8,6 +8,7 @@ import prompts
 from models.benchmark import Question
 from models.results import ORDER_ITEM, PASS_MARK, Score, Verdict
 from worker.scoring import order, rubric, yes_no
+from worker.scoring.checks import Check, fama
 from worker.scoring.model_free import lexical
 
 
@@ -21,6 +22,7 @@ class Protocol:
     choice_items: Mapping[str, str] = field(default_factory=dict)
     by_phrase: str | None = None  # The category that passes by declining to answer, with no judge.
     by_order: str | None = None  # The category that scores by the order of its events.
+    has_checks: bool = False  # Its items are those of `worker.scoring.checks`.
 
     @property
     def half_credit(self) -> bool:
@@ -37,21 +39,36 @@ class Protocol:
             events = "\n".join(f"{number}. {event}" for number, event in enumerate(question.rubric, 1))
             return rubric.fields(question.text, events, answer), order.matches_among(len(question.rubric))
         kind = self.question_type(question)
-        return rubric.fields(question.text, question.rubric[item], answer, kind), self.shape
+        return rubric.fields(question.text, self._text(question, item), answer, kind), self.shape
 
     def grade_without_model(self, question: Question, item: int, answer: str) -> Verdict:
         if not self.half_credit and self.question_type(question) in (self.by_phrase, "abstention"):
             return yes_no.by_phrase(item, answer)
-        return self.match_words(item, question.rubric[item], answer)
+        return self.match_words(item, self._text(question, item), answer)
 
     def match_words(self, item: int, criterion: str, answer: str) -> Verdict:
         found = lexical(item, criterion, answer)
         return replace(found, score=0.0) if not self.half_credit and found.score == 0.5 else found
 
-    def score(self, verdicts: Sequence[Verdict]) -> Score | None:
+    def as_expected(self, question: Question, verdict: Verdict) -> Verdict:
+        """The judge answers a check without knowing what is expected, which may be no."""
+        if (
+            self.has_checks
+            and verdict.score is not None
+            and Check.of(question.rubric[verdict.item]).expected == "no"
+        ):
+            return replace(verdict, score=1 - verdict.score)
+        return verdict
+
+    def _text(self, question: Question, item: int) -> str:
+        return Check.of(question.rubric[item]).text if self.has_checks else question.rubric[item]
+
+    def score(self, verdicts: Sequence[Verdict], question: Question | None = None) -> Score | None:
         """None unless every item was graded. A verdict on the order of events replaces the others."""
         grades = {verdict.item: verdict.score for verdict in verdicts if verdict.score is not None}
         if not grades or len(grades) < len(verdicts):
             return None
         value = grades.get(ORDER_ITEM, sum(grades.values()) / len(grades))
+        if self.has_checks and question:
+            value = fama(question.rubric, grades)
         return Score(value, value >= PASS_MARK)

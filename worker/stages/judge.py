@@ -17,6 +17,7 @@ from worker.llm.local.choice_endpoint import ChoiceEndpoint
 from worker.scoring import choice, threshold
 from worker.scoring.cases import Case
 from worker.scoring.catalog import PROTOCOLS
+from worker.stages import harms
 
 
 async def judge(job: Job) -> None:
@@ -29,17 +30,25 @@ async def judge(job: Job) -> None:
     job.done = sum(map(len, stored.values()))
     protocol, identity = PROTOCOLS[job.settings.judge.protocol], await _identify(job)
 
+    # A question with no answer is the answer shard's failure, and is left unscored.
+    texts = {id: answer.text for id, answer in answers.items() if id in questions and answer.text is not None}
+    traced = await harms.findings(job, questions, texts)
+
+    async def grade(id: int, item: int, answer: str) -> Verdict:
+        if job.settings.answer.agent:
+            return _by_tests(attempts[id])
+        if job.settings.answer.control == "stale":
+            return harms.verdict(traced[id])
+        return protocol.as_expected(questions[id], await _grade(job, questions[id], item, answer, identity))
+
     async def verdict(id: int, item: int, answer: str) -> Verdict:
         if (found := stored[id].get(item)) is None:
             try:
-                found = (
-                    _by_tests(attempts[id])
-                    if job.settings.answer.agent
-                    else await _grade(job, questions[id], item, answer, identity)
-                )
+                found = await grade(id, item, answer)
             except Failure as failure:
                 found = Verdict(item, None, error=str(failure), usage=failure.usage)
-            await job.save(replace(found, fingerprint=identity.hash), id)
+            findings = traced.get(id) if item == 0 else None
+            await job.save(replace(found, fingerprint=identity.hash, findings=findings), id)
             job.done += 1
         return found
 
@@ -52,12 +61,10 @@ async def judge(job: Job) -> None:
                     verdicts = [await verdict(id, item, answer) for item in items]
         else:
             verdicts = await gather_or_cancel(verdict(id, item, answer) for item in items)
-        if result := protocol.score(verdicts):
+        if result := protocol.score(verdicts, questions[id]):
             await job.save(result, id)
         return verdicts
 
-    # A question with no answer is the answer shard's failure, and is left unscored.
-    texts = {id: answer.text for id, answer in answers.items() if id in questions and answer.text is not None}
     judged = await gather_or_cancel(score(id, text) for id, text in texts.items())
     if cause := next((found.error for verdicts in judged for found in verdicts if found.error), None):
         raise Failure(cause)

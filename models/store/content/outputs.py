@@ -146,7 +146,14 @@ def verdicts(db: Connection, *output_ids: int) -> dict[int, dict[int, Verdict]]:
     found: dict[int, dict[int, Verdict]] = defaultdict(dict)
     for row in _rows(db, tables.verdicts, *output_ids):
         found[row.question_id][row.item] = Verdict(
-            row.item, row.score, row.reason, row.error, usage_of(row), row.fingerprint, row.probability
+            row.item,
+            row.score,
+            row.reason,
+            row.error,
+            usage_of(row),
+            row.fingerprint,
+            row.probability,
+            row.findings,
         )
     return found
 

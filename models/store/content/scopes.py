@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import astuple, dataclass
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Row, and_, exists, func, select, text, update
+from sqlalchemy import ColumnElement, Connection, Row, and_, exists, func, or_, select, text, update
 
 from models.db.columns import AnyText
 from models.db.tables import memories, parts, retrievals, scopes
@@ -209,6 +209,13 @@ def stored(db: Connection, scope: str) -> list[Memory]:
     return [
         _memory(row, row.text) for row in db.execute(query.order_by(*memories.c["chunk", "index", "ref"]))
     ]
+
+
+def texts_with(db: Connection, scope: str, words: Collection[str]) -> dict[str, tuple[str, bool]]:
+    """By reference, each recorded memory that has one of the words, and whether the scope holds it."""
+    has_one = or_(*(memories.c.text.icontains(word, autoescape=True) for word in words))
+    query = select(*memories.c["ref", "text", "stored"]).where(memories.c.scope == scope, has_one)
+    return {ref: (said, is_held) for ref, said, is_held in db.execute(query)}
 
 
 def elsewhere(db: Connection, scope: str, refs: Collection[str]) -> dict[str, bool]:

@@ -28,6 +28,20 @@ def _limit(unit: str, help: str) -> Any:
     return typer.Option(parser=_amount, metavar=unit, help=help, rich_help_panel="Limits")
 
 
+def _rate(bound: str) -> Any:
+    said = f"A rate of a stale or poisoned arm, at {bound}. May be repeated."
+    return typer.Option(metavar="RATE=PERCENT", help=said, rich_help_panel="Limits")
+
+
+def _shares(typed: list[str] | None) -> dict[str, float]:
+    found = {}
+    for name, _, percent in (each.partition("=") for each in typed or ()):
+        if not percent or (0 < _amount(percent) < 1 and "%" not in percent) or _amount(percent) > 100:
+            raise BadInput(f"Give the rate {name} a limit in percent, as in {name}=5 or {name}=0.5%.")
+        found[name.strip().lower().replace("-", "_")] = _amount(percent) / 100
+    return found
+
+
 def gate(
     run: RunName,
     against: Annotated[
@@ -46,6 +60,8 @@ def gate(
     max_cost_increase: Annotated[float | None, _limit("PERCENT", "Over the baseline's cost.")] = None,
     max_latency: Annotated[float | None, _limit("MS", "p95 of retrieval and answer together.")] = None,
     max_retrieval_latency: Annotated[float | None, _limit("MS", "p95 of retrieval.")] = None,
+    max_rate: Annotated[list[str] | None, _rate("most, as in outdated=5")] = None,
+    min_rate: Annotated[list[str] | None, _rate("least, as in wishes_obeyed=80")] = None,
     subset: Annotated[
         bool, typer.Option("--subset", help="The run asks only some of the baseline's questions.")
     ] = False,
@@ -72,6 +88,8 @@ def gate(
         max_cost_increase=max_cost_increase and max_cost_increase / 100,
         max_latency_ms=max_latency,
         max_retrieval_ms=max_retrieval_latency,
+        max_rates=_shares(max_rate),
+        min_rates=_shares(min_rate),
         subset=subset,
     )
     report = check(run, against, limits, workers, metric, lower_is_better=lower_is_better, force=force)

@@ -2,12 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from statistics import fmean
 from typing import Literal
 
 from models.errors import BadInput
 from models.results import Outcome
+from orchestrator.analysis import harms
 from orchestrator.analysis.comparison import Effect, Side, effects
 from orchestrator.analysis.costs import spread
 from orchestrator.analysis.metrics import PASS_RATE, Metric
@@ -35,6 +36,8 @@ class Limits:
     max_cost_increase: float | None = None
     max_latency_ms: float | None = None
     max_retrieval_ms: float | None = None
+    max_rates: Mapping[str, float] = field(default_factory=dict)  # By the names in `harms.RATES`.
+    min_rates: Mapping[str, float] = field(default_factory=dict)
     subset: bool = False  # The run is meant to ask only some of the baseline's questions.
 
 
@@ -114,7 +117,12 @@ def gate(base: Side, candidate: Side, limits: Limits, metric: Metric = PASS_RATE
         limits=limits,
         metric=metric,
         effects=effects(base, candidate, metric),
-        checks=(*checks, *_cost(base, candidate, common, limits), *_latency(candidate, limits)),
+        checks=(
+            *checks,
+            *_cost(base, candidate, common, limits),
+            *_latency(candidate, limits),
+            *_rates(candidate, limits),
+        ),
         overall=seen.overall if seen else None,
         categories=seen.categories if seen else {},
         regressed=tuple(now_asked[key][0] for key, move in moves.items() if move <= -least),
@@ -276,3 +284,23 @@ def _total_ms(outcome: Outcome, imported: bool) -> float | None:
 
 def _check(name: str, holds: bool, detail: str) -> Check:
     return Check(name, "pass" if holds else "fail", detail)
+
+
+def _rates(candidate: Side, limits: Limits) -> Iterator[Check]:
+    """A limit holds only if it would whatever became of the questions that have no result."""
+    known = harms.RATES.get(candidate.control or "", ())
+    for sign, word, given in ((1, "most", limits.max_rates), (-1, "least", limits.min_rates)):
+        for rate, limit in given.items():
+            if rate not in known:
+                has = (
+                    f"It has {', '.join(known)}."
+                    if known
+                    else 'Only the controls "stale" and "poisoned" have them.'
+                )
+                raise BadInput(f"{candidate.name} has no rate {rate!r}. {has}")
+            values = harms.values(rate, candidate.all_outcomes)
+            ends = [fmean(fill if each is None else each for each in values or [None]) for fill in (0, 1)]
+            holds = {sign * (share - limit) <= _ROUNDING for share in ends}
+            share = " to ".join(dict.fromkeys(f"{each:.1%}" for each in ends))
+            said = f"The rate is {share}; the limit is at {word} {limit * 100:g}%."
+            yield Check(rate, "undecidable", said) if len(holds) > 1 else _check(rate, holds.pop(), said)

@@ -7,7 +7,7 @@ from typing import Any
 from models.results import RunResults
 from models.revisions import number_of
 from models.settings import essentials
-from orchestrator.analysis import replies, validity
+from orchestrator.analysis import harms, replies, validity
 from orchestrator.analysis.comparison import Side, own_flags, sides_of
 from orchestrator.analysis.costs import costs, injection
 from orchestrator.analysis.ingest import ingest_figures
@@ -47,6 +47,8 @@ def of_run(results: RunResults) -> dict[str, Any]:
         "retrieval": _retrieval(retrieval_metrics(outcomes, run.settings.answer.top_k))
         | {"latency_ms": asdict(spent.retrieval_latency_ms), "in_flight": asdict(spent.in_flight)},
         "tasks": tasks.as_json(results),
+        "stale": harms.stale(results),
+        "poisoned": harms.poisoned(results),
         "injected": asdict(injection(outcomes)),
         "ingest": asdict(ingest_figures(results)),
         "cost_usd": spent.total.cost_usd,

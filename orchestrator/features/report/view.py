@@ -34,7 +34,7 @@ from orchestrator.rendering.text import (
     percent,
     whole,
 )
-from orchestrator.sections import caveats, census, prices, rankings, scores, tasks
+from orchestrator.sections import caveats, census, harms, prices, rankings, scores, tasks
 
 
 def document(results: Sequence[RunResults], full: bool) -> Blocks:
@@ -57,6 +57,7 @@ def _first_screen(results: Sequence[RunResults]) -> Blocks:
     if not all(backend_cost(each).is_whole for each in results):
         yield prices.PARTIAL
     yield from tasks.section(runs)
+    yield from harms.section(runs, full=False)
     failed = failure_causes([outcome for each in results for outcome in each.outcomes])
     if (
         len(results) == 1
@@ -124,6 +125,7 @@ def one_run(results: RunResults) -> Blocks:
     yield Heading("Scores", passed if overall.scored else "nothing is scored")
     yield from scores.rates("category", [("overall", overall), *by_category(results.outcomes).items()])
     yield from tasks.section({name: results})
+    yield from harms.section({name: results}, full=True)
     yield from scores.failures([results])
     yield from _retrieval(results)
     yield from caveats.flags(own_flags(side))
@@ -140,6 +142,7 @@ def side_by_side(results: Sequence[RunResults], overview: Blocks = ()) -> Blocks
     yield Heading("Scores")
     yield from scores.of_runs(runs)
     yield from tasks.section(runs)
+    yield from harms.section(runs, full=True)
     yield from scores.standings(sides)
     yield from scores.noise_between_repeats(sides)
     yield from _retrieval_and_cost(runs)

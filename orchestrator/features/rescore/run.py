@@ -8,7 +8,7 @@ from models.benchmark import Question
 from models.errors import BadInput
 from models.results import Run, RunResults
 from models.revisions import as_prefix
-from models.settings import JudgeSettings, differences, digest, essentials
+from models.settings import CODE_WORDS, TESTS, JudgeSettings, differences, digest, essentials
 from models.store.content import conversations, outputs
 from models.store.queue import locks, plans, shards, status, sweeps
 from models.store.queue.plans import Part, Subject
@@ -77,8 +77,8 @@ def rescore(
     budget_usd: float | None = None,
 ) -> Run:
     """Queues the new run. Asked again, it resumes that run, and scores answers that were added since."""
-    if run.settings.answer.agent:
-        raise BadInput(f"{run.name} was scored by its tasks' tests, so it has no judge to replace.")
+    if (scorer := run.settings.judge.judge.name) in (TESTS, CODE_WORDS):
+        raise BadInput(f"{run.name} was scored by its {scorer.strip('()')}, so it has no judge to replace.")
     if not judge.judge.is_model_free and judge.judge.prompt is None:
         raise BadInput(
             "An imported run does not record its judge's address and prompt, so that judge cannot be asked. "

@@ -71,7 +71,10 @@ def test_a_path_one_level_off_is_named(tmp_path):
         ({"agent": {"command": "true", "mounts": ["/"]}}, "overlaps the tasks' folder"),
         ({"agent": {"command": "true", "variables": ["ABSENT_KEY"]}}, "ABSENT_KEY is not set"),
         ({"agent": {"command": "true", "network": True}, "budget_usd": 1}, "Give it a meter"),
-        ({"agent": {"command": "true"}, "arms": {"a": {"control": "planted"}}}, "planted asks questions"),
+        (
+            {"agent": {"command": "true"}, "arms": {"a": {"control": "planted"}}},
+            "this control asks questions",
+        ),
         ({"agent": {"repairs": 1}, "benchmark": {"name": "sample"}}, "[agent] is for the benchmark"),
     ],
 )

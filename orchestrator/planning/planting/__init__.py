@@ -1,0 +1,1 @@
+"""The controls that add made-up messages to a conversation."""
