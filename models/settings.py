@@ -152,7 +152,7 @@ class Agent(Section):
     concurrency: int
     hidden: str  # The tasks' folder.
     command: str | None = None  # None is the answerer.
-    script: str | None = None  # A digest of the file that the command runs.
+    files: str | None = None  # A digest of the mounts that are files.
     network: bool = False
     mounts: tuple[str, ...] = ()
     variables: tuple[str, ...] = ()

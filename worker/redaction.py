@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterable
 
 _SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASSWORD", re.IGNORECASE)
 key_variables: set[str] = set()  # The environment variables that a sweep has named for its keys.
@@ -23,9 +24,9 @@ def redact_reply(text: str, key: str | None) -> str:
     return text if key and re.fullmatch(r"[A-Za-z_ -]{,15}", key) else redact(text, key)
 
 
-def without_keys(text: str) -> str:
+def without_keys(text: str, among: Iterable[str] = os.environ) -> str:
     """For text from code that may know any key of this process, such as a plug-in's exception."""
-    for name in list(os.environ):
+    for name in list(among):
         if name in key_variables or _SECRET_NAME.search(name):
             key = os.environ.get(name, "").strip()
             text = redact_reply(text, key) if key in text else text

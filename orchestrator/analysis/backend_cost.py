@@ -67,4 +67,4 @@ def flags(results: RunResults) -> Iterator[str]:
     if repeated := sum(each.calls for each in calls if each.stage == "discarded"):
         yield f"{repeated:,} of the backend's calls had to be done again, and count in no comparison."
     if delayed := sum(each.delayed for each in calls if each.stage == "answer"):
-        yield f"{delayed:,} calls of searches waited in the meter, and the search latency includes that."
+        yield f"the search latency includes waits in the meter, for {delayed:,} of the calls."

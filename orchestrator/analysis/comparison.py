@@ -12,6 +12,7 @@ from models.errors import BadInput
 from models.results import Outcome, Run, RunResults
 from models.settings import JUDGING, UNKNOWN, essentials, is_after_search
 from orchestrator.analysis import price as prices
+from orchestrator.analysis import task_doubts
 from orchestrator.analysis.backend_cost import backend_cost
 from orchestrator.analysis.backend_cost import flags as meter_flags
 from orchestrator.analysis.metrics import (
@@ -163,8 +164,8 @@ def compare(base: Side, candidate: Side, by: str = "category", metric: Metric | 
         flags=(
             *_cost_flag(base, candidate, matched, found, metric),
             *_context_flags(base, candidate, priced),
-            *_meter_flags(base),
-            *_meter_flags(candidate),
+            *_own_doubts(base),
+            *_own_doubts(candidate),
         ),
     )
 
@@ -176,6 +177,8 @@ def why_unmeasured(sides: Sequence[Side], metric: Metric) -> str:
             f"{names} have no question whose {metric.title} is known for both. It needs questions with "
             "evidence, and hits whose source messages are known."
         )
+    if metric.name in OF_TASKS and all(side.means(PASS_RATE) for side in sides):
+        return f"{names} have no task whose {metric.title} are known for both."
     said = f"{names} have no question that both scored."
     if searched := next((side for side in sides if side.run.settings.retrieval_only), None):
         return f"{said} {searched.name} has only searches so far. A plain `memsweep run` adds its answers."
@@ -315,13 +318,15 @@ def untested_search(name: str, returned_share: float | None, *, planned: bool = 
 def own_flags(side: Side) -> list[str]:
     """Those that need no second arm."""
     if side.control:
-        return []
+        return _own_doubts(side)
     untested = untested_search(side.name, prices.price(side.runs, side.outcomes()).returned_share)
-    return [*untested, *_meter_flags(side)]
+    return [*untested, *_own_doubts(side)]
 
 
-def _meter_flags(side: Side) -> list[str]:
-    return list(dict.fromkeys(f"{side.name}: {flag}" for run in side.runs for flag in meter_flags(run)))
+def _own_doubts(side: Side) -> list[str]:
+    found = [flag for run in side.runs for flag in meter_flags(run)]
+    found += task_doubts.flags(side.all_outcomes) if side.has_tasks else ()
+    return [f"{side.name}: {flag}" for flag in dict.fromkeys(found)]
 
 
 def sides_of(results: Sequence[RunResults]) -> list[Side]:

@@ -1,14 +1,13 @@
 """Whether an experiment measured anything: where arms stand among the controls, and signs that it did not."""
 
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
 from models.results import Outcome, RunResults, Usage
-from models.tasks import last_error
-from orchestrator.analysis import backend_cost, replies
+from orchestrator.analysis import backend_cost, replies, task_doubts
 from orchestrator.analysis.comparison import Side
 from orchestrator.analysis.metrics import PASS_RATE
 from orchestrator.analysis.statistics.paired import Pair, difference
@@ -46,7 +45,7 @@ def warnings(sides: Sequence[Side]) -> list[str]:
     return [
         *_of_backends(runs),
         *_one_error(runs),
-        *_one_test_error(sides),
+        *task_doubts.warnings([side.all_outcomes for side in sides if side.has_tasks]),
         *of_tiers,
         *_no_usage(runs),
         *replies.warnings(runs),
@@ -92,7 +91,8 @@ def _at_a_bound(tier: Sequence[Side]) -> Iterator[str]:
         places.append((each.pass_rate - low) / (high - low))
     rates = ", ".join(f"{each.arm} {each.pass_rate:.0%}" for each in arms)
     if places and max(places) <= NEAR:
-        yield f"Every arm sits at the floor ({rates}). Check that memories reach the answerer, and the judge."
+        suspects = "the agent, and the tests" if tier[0].has_tasks else "the answerer, and the judge"
+        yield f"Every arm sits at the floor ({rates}). Check that memories reach {suspects}."
     elif places and min(places) >= 1 - NEAR:
         yield f"Every arm sits at the ceiling ({rates}), so these questions cannot show a gain."
 
@@ -143,24 +143,6 @@ def _one_error(runs: Sequence[RunResults]) -> Iterator[str]:
             f"One error left {count:,} of {len(outcomes):,} questions unscored ({failed:,} failed in all): "
             f"{cause[:200]}"
         )
-
-
-def _one_test_error(sides: Sequence[Side]) -> Iterator[str]:
-    """A bare failed assertion is what any wrong solution gives, so it is no sign."""
-    failed = [
-        (side.name, each.question.key, last_error(each.attempts[-1].output))
-        for side in sides
-        for each in side.all_outcomes
-        if each.score and not each.score.passed and each.attempts
-    ]
-    for error, count in Counter(error for _, _, error in failed).most_common(1):
-        arms, tasks = ({each[at] for each in failed if each[2] == error} for at in (0, 1))
-        is_telling = error.removeprefix("E").strip() not in ("", "AssertionError")
-        if 2 * count > len(failed) and len(arms) == len(sides) and len(tasks) > 1 and is_telling:
-            yield (
-                f"{count:,} of {len(failed):,} failed tasks end in one error, in every arm, so the fault "
-                f"may be the environment's: {error}"
-            )
 
 
 def _no_usage(runs: Sequence[RunResults]) -> Iterator[str]:

@@ -28,6 +28,7 @@ from worker.llm.first_token import Options
 from worker.memory.catalog import backend_class
 from worker.memory.latency import timed
 from worker.scoring import choice
+from worker.tasks import sandbox
 
 _TIMEOUT_SECONDS = 60
 _GREETING = [{"role": "user", "content": "Reply with the word OK."}]
@@ -49,6 +50,11 @@ def check_all(file: Path | None, overrides: Sequence[str]) -> tuple[list[Check],
     checks, warnings = list(_servers()), freeze.retirements(arms)
     if not all(check.ok for check in checks):
         return checks, warnings, 2
+    if any(each.answer.agent and each.answer.agent.sandbox != "none" for each in arms.values()):
+        try:
+            checks.append(Check("sandbox", True, sandbox.require()))
+        except BadInput as error:
+            checks.append(Check("sandbox", False, str(error)))
     if arms:
         freeze.fetch_local(model for settings in arms.values() for model in settings.models.values())
         with ExitStack() as serving:

@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 from models.errors import BadInput
-from models.settings import Agent
+from models.settings import Agent, digest
 from models.sweep_file import SweepFile
 from orchestrator.planning import meters
 from orchestrator.planning.sweep_reader import script_of
@@ -27,7 +27,12 @@ def frozen(file: SweepFile) -> Agent | None:
         )
     if section.command is None and (given := [key for key in _OF_A_COMMAND if getattr(section, key)]):
         raise BadInput(f"agent.{given[0]} is for your own agent. Set agent.command, or leave it out.")
-    if section.command and section.meter is None and file.budget_usd is not None and section.network:
+    if (
+        section.command
+        and section.meter is None
+        and file.budget_usd is not None
+        and (section.network or section.sandbox == "none")
+    ):
         raise BadInput(
             "budget_usd cannot be held: the agent's own model calls are not counted. Give it a meter."
         )
@@ -42,7 +47,11 @@ def frozen(file: SweepFile) -> Agent | None:
     return Agent(
         **section.model_dump(exclude={"mounts", "meter"}),
         hidden=str(tasks),
-        script=hashlib.sha256(script.read_bytes()).hexdigest()[:12] if is_own else None,
+        files=digest([hashlib.sha256(each.read_bytes()).hexdigest() for each in mounts if each.is_file()])[
+            :12
+        ]
+        if mounts
+        else None,
         mounts=tuple(map(str, mounts)),
         meter=meters.of_agent(section.meter) if section.meter else None,
     )

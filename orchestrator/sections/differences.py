@@ -218,6 +218,8 @@ def _coverage(comparison: Comparison) -> str:
     if max(repeats) > 1:
         said += f", averaged over {repeats[0]} and {repeats[1]} repeats"
     unmeasured = "with no evidence or no search" if comparison.metric.needs_evidence else "not scored by both"
+    if comparison.metric.name == "seconds_to_pass":
+        unmeasured = "not passed by both"
     reasons = {
         unmeasured: comparison.unmeasured,
         f"only in {comparison.base.name}": comparison.only_base,

@@ -11,7 +11,7 @@ from uuid import uuid4
 
 from aiohttp import web
 
-from models.settings import Meter, Model
+from models.settings import Meter, Model, digest
 from models.store.content import metered, turns
 from models.store.content.metered import Finished, Payer
 from models.store.queue import sweeps
@@ -31,6 +31,16 @@ _UNCAPPED = 4096  # The output tokens reserved for a request with no cap, until 
 log = logging.getLogger(__name__)
 
 
+@dataclass(slots=True)
+class _Wait:
+    began: float = field(default_factory=time.monotonic)
+    ended: float | None = None
+
+    @property
+    def seconds(self) -> float:
+        return (self.ended or time.monotonic()) - self.began
+
+
 @dataclass(frozen=True, slots=True)
 class _Call:
     who: str
@@ -39,7 +49,8 @@ class _Call:
     request: Request
     caller: web.Request
     payer: Payer | None
-    began: float = field(default_factory=time.monotonic)
+    wait: _Wait
+    key: str | None  # An agent's reply is kept under it, for another try at the same attempt.
 
 
 class Calls:
@@ -48,8 +59,15 @@ class Calls:
         self._admit = Batch(services.database, metered.admit)
         self._finish = Batch(services.database, metered.finish)
         self._providers: dict[tuple[str | None, str | None], Provider] = {}
+        self._of_agents: dict[str, list[tuple[str, _Wait]]] = defaultdict(
+            list
+        )  # Each call's digest and wait.
         self._priced: dict[str, Model] = {}
         self._longest: dict[str, int] = defaultdict(lambda: _UNCAPPED)  # By model.
+
+    def waited(self, attempt: str) -> float:
+        """For an agent's try, which has ended or not yet begun."""
+        return sum(wait.seconds for _, wait in self._of_agents.pop(attempt, ()))
 
     def provider(self, who: str, model: Model) -> Provider:
         name = (model.base_url, api_key(model.access, who))
@@ -65,6 +83,18 @@ class Calls:
         owner = payer.owner if payer else "the backend"
         who = f"{owner}'s {'embedder' if is_embedding else 'model'}"
         model = (meter.embeddings if is_embedding else meter.chat).model_copy(update={"name": name})
+        wait, key = _Wait(), None
+        if payer and payer.attempt:
+            asked, earlier = digest(request.route, request.body), self._of_agents[payer.attempt]
+            times = sum(each == asked for each, _ in earlier)
+            key = digest(payer.shard_id, payer.attempt.rpartition("_")[0], asked, times)
+            earlier.append((asked, wait))
+            if (
+                kept := await self._services.database.run(metered.kept_reply, payer.sweep_id, key)
+            ) is not None:
+                wait.ended = time.monotonic()
+                kind = "text/event-stream" if request.body.get("stream") else "application/json"
+                return web.Response(body=kept.encode(), content_type=kind)
         try:
             provider, model = self.provider(who, model), await self._with_price(who, model)
             # A backend inside the worker ran under a budget before it had a meter, so it only gets a warning.
@@ -73,9 +103,11 @@ class Calls:
                     f"budget_usd cannot be held: {who} {name} has no known price; give its meter "
                     "price = { input = ..., output = ... }, in dollars per million tokens"
                 )
+            if not key:  # Finding a price takes time once, and is no rate limit.
+                wait.began = time.monotonic()
             # A backend inside the worker times a search afresh after a 429, so it must see that.
             is_timed = payer and payer.stage == "answer" and not (meter.port or payer.attempt)
-            call = _Call(who, model, provider, request, caller, payer)
+            call = _Call(who, model, provider, request, caller, payer, wait, key)
             result = await self._with_retries(call, 1 if is_timed else _TRIES)
         except Blocked as blocked:
             result = Result(error(402, str(blocked)), fault=blocked)
@@ -127,7 +159,7 @@ class Calls:
                 await self.note_unforwarded(call.payer, "its caller stopped waiting for a rate limit")
                 return Result(error(408, "the caller gave up")), False
             attempt = call.payer and await self._enter_in_ledger(call, call.payer, text, cap)
-            is_delayed = time.monotonic() - call.began > _DELAY
+            call.wait.ended = time.monotonic()
             result = await provider.forward(call.who, model, request, call.caller)
             fault, usage, permit.headers = result.fault, result.usage, result.headers
             if usage.input_tokens and usage.output_tokens is not None:
@@ -139,12 +171,19 @@ class Calls:
         if refuses_usage := "stream_options" in complaint or "include_usage" in complaint:
             request.hides_usage = False
         again = may_retry and (refuses_usage or isinstance(fault, Throttled))
+        if again:
+            call.wait.ended = None
         if attempt:
             outcome = type(fault).__name__.lower() if fault else "valid"
             ending = Ending(attempt, outcome, usage, str(fault) if fault else None)
             is_lost = bool(fault) or (call.caller.transport is None and not result.reply.prepared)
             await self._finish(
-                Finished(ending, is_lost and not again and not isinstance(fault, Blocked), is_delayed)
+                Finished(
+                    ending,
+                    is_lost and not again and not isinstance(fault, Blocked),
+                    call.wait.seconds > _DELAY,
+                    (call.key, result.text) if call.key and not fault else None,
+                )
             )
         return result, again
 

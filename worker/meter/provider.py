@@ -31,6 +31,7 @@ class Result:
     usage: Usage = field(default_factory=Usage)
     fault: Fault | None = None
     headers: dict[str, str] = field(default_factory=dict)
+    text: str = ""  # Of a valid reply.
     ending: bytes = b""
 
 
@@ -82,7 +83,7 @@ class Provider(Endpoint):
                 usage = formats.usage_of(reply, api, model, latency_ms)
                 is_empty = not (reply.get(api.result) or usage.input_tokens)
                 fault = Transient(f"{who}: the reply is not {api.description}", "ended") if is_empty else None
-                return Result(self._passed_on(response, text), usage, fault, headers)
+                return Result(self._passed_on(response, text), usage, fault, headers, text)
             status = hidden
         if status < 400:
             moved = Blocked(f"{who}: HTTP {status}, and the meter follows no redirect; check base_url")
@@ -122,6 +123,7 @@ class Provider(Endpoint):
                 result.usage = formats.usage_of(event, APIS[request.route], model, latency_ms)
                 if request.hides_usage and not event.get("choices"):
                     continue
+            result.text += text
             # A caller goes on at once after the last event, so that one waits until the cost is stored.
             is_last = text.strip() == "data: [DONE]" or (event.get("usage") and "output" in event)
             if result.ending or is_last:

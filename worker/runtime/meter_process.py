@@ -140,19 +140,18 @@ def serve(launch: Launch, sockets: Sequence[socket.socket]) -> None:
     uvloop.run(run())
 
 
-def _stop_with_parent() -> None:
+def _stop_with_parent(paths: Sequence[str]) -> None:
     while os.read(sys.stdin.fileno(), 1):
         pass
+    for each in paths:
+        shutil.rmtree(Path(each).parent, ignore_errors=True)
     os.kill(os.getpid(), signal.SIGTERM)
 
 
 if __name__ == "__main__":
-    parent, given = os.getppid(), TypeAdapter(Launch).validate_json(sys.stdin.buffer.readline())
-    threading.Thread(target=_stop_with_parent, name="parent", daemon=True).start()
+    given = TypeAdapter(Launch).validate_json(sys.stdin.buffer.readline())
     inherited = [socket.socket(fileno=int(each)) for each in sys.argv[1:]]
-    paths = [each.getsockname() for each in inherited if each.family == socket.AF_UNIX]
+    named = [each.getsockname() for each in inherited if each.family == socket.AF_UNIX]
+    threading.Thread(target=_stop_with_parent, args=[named], name="parent", daemon=True).start()
     serve(given, inherited)
-    if os.getppid() != parent:  # Otherwise another meter takes over the socket.
-        for each in paths:
-            shutil.rmtree(Path(each).parent, ignore_errors=True)
     os._exit(0)  # Unloading the libraries takes most of a second.

@@ -9,10 +9,11 @@ from models.memory import Memory
 from models.results import Answer, TaskAttempt, Usage
 from models.settings import Agent
 from models.store.content import conversations, task_attempts
-from models.tasks import Files, Task, applied
+from models.tasks import Files, Task, applied, is_of_tools, note, notes_in
 from worker.calls.waits import Kind, waiting
 from worker.execution.job import Job
 from worker.faults import Failure
+from worker.redaction import without_keys
 from worker.stages import context
 from worker.tasks import agents, checks
 from worker.tasks.agents import Brief
@@ -31,7 +32,7 @@ async def solve(job: Job, agent: Agent, id: int, question: Question, memories: S
             try:
                 await checks.prove(job, id, task, agent)
                 files = await _attempt_all(
-                    job, agent, id, task, Brief(question.text, told, task.environment, "", 1), made
+                    job, agent, id, task, Brief(id, question.text, told, task.environment, "", 1), made
                 )
             except Failure as failure:
                 if isinstance(failure, Unscorable) and failure.log:
@@ -82,7 +83,8 @@ async def _attempt_all(
             job.waits.succeeded = True
         if attempt.passed or brief.number > agent.repairs:
             return files
-        feedback = attempt.output.strip() or "The test failed, and printed nothing."
+        printed = attempt.output.strip() or "The test failed, and printed nothing."
+        feedback = "\n".join([*map(note, notes_in(attempt.log)), printed])
         brief = replace(brief, files=files, feedback=feedback, number=brief.number + 1)
 
 
@@ -100,8 +102,12 @@ def _diff(before: Files, after: Files) -> str:
             yield from difflib.unified_diff(old.splitlines(), new.splitlines(), was, now, lineterm="")
 
     text = ""
-    for path in (each for each in sorted({*before, *after}) if before.get(each) != after.get(each)):
+    for path in (
+        each
+        for each in sorted({*before, *after})
+        if before.get(each) != after.get(each) and not is_of_tools(each)
+    ):
         if len(text) > _DIFF_CHARS:
             return f"{text}[More files changed.]"
         text += "".join(f"{line}\n" for line in lines(path))
-    return text.rstrip("\n")
+    return without_keys(text.rstrip("\n"))

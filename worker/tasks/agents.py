@@ -2,29 +2,26 @@
 
 import os
 import re
-import secrets
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from itertools import accumulate
 from pathlib import PurePosixPath
 
 from pydantic import BaseModel, ConfigDict
 
 from models.results import Usage
 from models.settings import Agent
-from models.store.content import metered
-from models.store.queue import sweeps
-from models.tasks import MOST_BYTES, MOST_FILES, Changes, Files, Task, last_error
+from models.tasks import MOST_BYTES, MOST_FILES, Changes, Files, Task, is_of_tools, last_error, note
 from worker.calls.api_keys import METER_KEY
-from worker.calls.retry import polling
 from worker.calls.waits import Kind, waiting
-from worker.execution.job import Job, Paused
+from worker.execution.job import Job
 from worker.execution.model_calls import ask
-from worker.faults import Blocked, Outage
+from worker.faults import Blocked
 from worker.redaction import redact, without_keys
 from worker.tasks import packages, sandbox
+from worker.tasks.agent_meter import AgentMeter
 from worker.tasks.packages import BadRequirement, Unscorable
 from worker.tasks.sandbox import METER_PORT, ROOT, Command
 
-_UNKNOWN = Usage(0, None, None, None)
 _SHOWN_CHARS = 60_000  # Of the files in a prompt.
 
 
@@ -40,6 +37,7 @@ class Edits(BaseModel):
 
 @dataclass(frozen=True, slots=True)
 class Brief:
+    question_id: int
     instruction: str
     memories: str  # Empty if there are none.
     files: Files
@@ -67,27 +65,40 @@ async def by_answerer(job: Job, brief: Brief) -> Work:
     }
     reply, usage = await ask(job, "answerer", job.settings.answer.answerer, fields, Edits)
     files, refused = dict(brief.files), []
+    if left_out := [path for path, fits in _fitting(brief.files).items() if not fits]:
+        refused.append(note(f"not shown, because the files are too long for one prompt: {left_out[0]!r}"))
     for edit in reply.files:
         path = PurePosixPath(edit.path.removeprefix("/app/"))
         if _can_hold(files, path):
             kind = "executable" if files.get(str(path), ("",))[0] == "executable" else "file"
             files[str(path)] = kind, edit.content.encode(errors="replace").decode()  # type: ignore[assignment]
         else:
-            refused.append(f"Not written, since it cannot be a file of the project: {edit.path[:200]!r}")
+            refused.append(
+                note(f"not written, because it cannot be a file of the project: {edit.path[:200]!r}")
+            )
     return Work(_changes(brief.files, files), "\n".join(refused), usage)
 
 
 def shown(files: Files) -> str:
     """The smallest text files whole, and the others by name."""
-    whole, room = set(), _SHOWN_CHARS
-    for path, (kind, text) in sorted(files.items(), key=lambda each: (len(each[1][1]), each[0])):
-        if kind in ("file", "executable") and is_text(text) and (room := room - len(text)) >= 0:
-            whole.add(path)
+    fits = _fitting(files)
     parts = (
-        f'<file path="{path}">\n{files[path][1]}\n</file>' if path in whole else f"(not shown: {path})"
+        f'<file path="{path}">\n{files[path][1]}\n</file>' if fits.get(path) else f"(not shown: {path})"
         for path in sorted(files)
+        if not is_of_tools(path)
     )
     return "\n".join(parts) or "(none)"
+
+
+def _fitting(files: Files) -> dict[str, bool]:
+    """Whether each text file of the project fits into the prompt."""
+    sizes = sorted(
+        (len(text), path)
+        for path, (kind, text) in files.items()
+        if kind in ("file", "executable") and is_text(text) and not is_of_tools(path)
+    )
+    totals = accumulate(size for size, _ in sizes)
+    return {path: total <= _SHOWN_CHARS for (_, path), total in zip(sizes, totals, strict=True)}
 
 
 def is_text(content: str) -> bool:
@@ -105,11 +116,10 @@ async def by_command(job: Job, agent: Agent, task: Task, brief: Brief) -> Work:
     }
     variables = found.variables | {f"MEMSWEEP_{name}": f"{ROOT}/memsweep/{name.lower()}.txt" for name in told}
     variables |= {name: _variable(name) for name in agent.variables}
-    attempt, key, socket = secrets.token_hex(8), None, None
-    if agent.meter and job.services.private_meter:
-        access = job.services.private_meter(f"{job.id}-{attempt}")
-        key, socket = access.key, None if agent.network or agent.sandbox == "none" else access.socket
-        url = f"http://127.0.0.1:{METER_PORT}/v1" if socket else access.url
+    meter = await AgentMeter.opened(job, f"{brief.question_id}_{brief.number}") if agent.meter else None
+    socket = meter.access.socket if meter and agent.sandbox != "none" and not agent.network else None
+    if meter:
+        url, key = f"http://127.0.0.1:{METER_PORT}/v1" if socket else meter.access.url, meter.access.key
         variables |= {"OPENAI_BASE_URL": url, "OPENAI_API_KEY": key, METER_KEY: key}
     files, seconds = {"/app": brief.files, "/memsweep": inputs}, task.agent_seconds or agent.timeout
     words, mounts = ["bash", "-c", agent.command or ""], [*found.mounts, *agent.mounts]
@@ -117,34 +127,21 @@ async def by_command(job: Job, agent: Agent, task: Task, brief: Brief) -> Work:
         ran = await sandbox.run(
             Command(words, files, seconds, variables, mounts, "/app", agent.network, socket), agent
         )
-    usage, doubt = await _calls_of(job, attempt) if key else (_UNKNOWN, None)
-    log, changes = redact(ran.log, key), _changes(brief.files, ran.files or {})
+    usage, doubt = (
+        await meter.closed(ran) if meter else (Usage(0, None, None, None, ran.seconds * 1000), None)
+    )
+    log, changes = redact(ran.log, meter and meter.access.key), _changes(brief.files, ran.files or {})
     sizes = [len(file[1]) for file in changes.values() if file]
     if ran.files is None or sum(sizes) > MOST_BYTES or len(sizes) > MOST_FILES:
-        log, changes = f"{log}\n[Its changes were too large or unreadable, and were dropped.]", {}
-    elif ran.status and not (ran.stopped or changes):
-        cause = (
-            f"the agent exited with status {ran.status} and changed nothing: {last_error(log) or 'no output'}"
-        )
-        raise doubt or Unscorable(cause, log)
-    return Work(changes, log, replace(usage, latency_ms=ran.seconds * 1000), doubt)
-
-
-async def _calls_of(job: Job, attempt: str) -> tuple[Usage, Exception | None]:
-    """What the meter counted, and the fault that the agent's last call met."""
-    with waiting("the last model calls of an agent", Kind.REPLY):
-        async for _ in polling(30, 0.1, 1):
-            calls = await job.read(metered.of_attempt, job.work.sweep_id, attempt)
-            if all(outcome for outcome, _, _ in calls):
-                break
-    # An agent that made no call may have reached a model in another way.
-    usage = sum((each for _, _, each in calls), Usage()) if calls else _UNKNOWN
-    if await job.read(sweeps.why_paused, job.work.sweep_id):  # The meter may have refused a call.
-        return usage, Paused()
-    outcome, error, _ = calls[-1] if calls else (None, None, None)
-    if outcome in ("transient", "throttled"):
-        return usage, Outage(error)
-    return usage, Unscorable(error, "") if error else None
+        limit = f"{MOST_BYTES // 10**6} MB or {MOST_FILES:,} files"
+        log, changes = f"{log}\n{note(f'dropped, because the changes were unreadable, or over {limit}')}", {}
+    if ran.status and not ran.stopped:
+        cause = f"the agent exited with status {ran.status}: {last_error(ran.output) or 'no output'}"
+        doubt = doubt or Unscorable(cause, log)
+    safe = {
+        path: file and (file[0], without_keys(file[1], agent.variables)) for path, file in changes.items()
+    }
+    return Work(safe, log, usage, doubt)
 
 
 def _variable(name: str) -> str:
@@ -154,10 +151,8 @@ def _variable(name: str) -> str:
 
 
 def _changes(before: Files, after: Files) -> Changes:
-    changed = {
-        path: after.get(path) for path in sorted({*before, *after}) if before.get(path) != after.get(path)
-    }
-    return {path: file and (file[0], without_keys(file[1])) for path, file in changed.items()}
+    paths = sorted({*before, *after})
+    return {path: after.get(path) for path in paths if before.get(path) != after.get(path)}
 
 
 def _can_hold(files: Files, path: PurePosixPath) -> bool:

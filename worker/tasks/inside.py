@@ -72,6 +72,11 @@ def _excess(memory_mb: int) -> str | None:
             tasks, size = tasks + int(fields[17]), size + int(fields[21]) * os.sysconf("SC_PAGESIZE")
         if tasks > _MOST_TASKS:
             return f"it started more than {_MOST_TASKS} processes and threads"
+    if size > memory_mb * 2**20:  # Forked processes share pages, which takes longer to count.
+        size = 0
+        for path in Path("/proc").glob("[0-9]*/smaps_rollup"):
+            with contextlib.suppress(OSError, IndexError):
+                size += 1024 * int(path.read_text().partition("\nPss:")[2].split()[0])
     return f"it used more than {memory_mb:,} MB of memory" if size > memory_mb * 2**20 else None
 
 

@@ -27,6 +27,9 @@ _SECONDS = 900
 _PIP_VARIABLES = re.compile(r"PIP_.*|.*_proxy|SSL_CERT_.*|\w+_CA_BUNDLE|XDG_.*|HOME|PATH", re.IGNORECASE)
 _NOT_THERE = re.compile("No matching distribution found|ResolutionImpossible")
 _INDEX_AWAY = re.compile(r"Could not fetch URL \S+: (?!404 )")  # pip says so only in its log.
+_ARCHIVE = re.compile(
+    r"\.(whl|zip|tar|t?gz|t?bz2?|t?xz|t?lz|lzma)$", re.IGNORECASE
+)  # pip takes it for a file.
 _LOGIN = re.compile(r"(?<=://)[^/\s@]+@")
 
 
@@ -51,19 +54,13 @@ class Packages:
 async def for_files(task: Task, files: Files, agent: Agent) -> Packages:
     """Those of the task, and those that the agent has added to its requirements since."""
     own = _lines(task.environment)
-    base = await _built(
-        [own, *([task.environment] if not all(map(_is_plain, own)) else [])],
-        lambda folder: _install_own(folder, task, agent),
-    )
-    found = Packages([base], {"PATH": f"{base}/bin:/usr/local/bin:/usr/bin:/bin", "VIRTUAL_ENV": base})
-    if added := [line for line in _lines(files) if line not in own]:
-        if bad := next((line for line in added if not _is_plain(line)), None):
-            raise BadRequirement(
-                f"{REQUIREMENTS} can take only names and versions of packages, not: {bad[:200]}"
-            )
-        found.mounts.append(await _built([base, added], lambda folder: _install_added(folder, added, agent)))
-        found.variables["PYTHONPATH"] = found.mounts[-1]
-    return found
+    added = [line for line in _lines(files) if line not in own]
+    if bad := next((line for line in added if not _is_plain(line)), None):
+        raise BadRequirement(f"{REQUIREMENTS} can take only names and versions of packages, not: {bad[:200]}")
+    # Any other line may name a file of the task.
+    key = [own, added, None if all(map(_is_plain, own)) else task.environment]
+    folder = await _built(key, lambda empty: _install(empty, task, added, agent))
+    return Packages([folder], {"PATH": f"{folder}/bin:/usr/local/bin:/usr/bin:/bin", "VIRTUAL_ENV": folder})
 
 
 def _lines(files: Files) -> list[str]:
@@ -74,12 +71,12 @@ def _lines(files: Files) -> list[str]:
 
 def _is_plain(line: str) -> bool:
     try:
-        return Requirement(line).url is None
+        return (found := Requirement(line)).url is None and not _ARCHIVE.search(found.name)
     except InvalidRequirement:
         return False
 
 
-async def _built(key: list[object], fill: Callable[[Path], Awaitable[None]]) -> str:
+async def _built(key: object, fill: Callable[[Path], Awaitable[None]]) -> str:
     folder = folders.cache() / "environments" / digest(sandbox.PYTHON, sys.version, key)
     if not (folder / COMPLETE).exists():
         with waiting("a task's packages to be installed", Kind.REPLY, _SECONDS):
@@ -105,29 +102,26 @@ async def _locked(folder: Path) -> AsyncIterator[None]:
         yield
 
 
-async def _install_own(folder: Path, task: Task, agent: Agent) -> None:
+async def _install(folder: Path, task: Task, added: list[str], agent: Agent) -> None:
     await asyncio.to_thread(venv.create, folder, symlinks=True)
-    if not (lines := _lines(task.environment)):
-        return
-    if any(line.startswith(("-e", "--editable")) for line in lines):
+    if any(line.startswith(("-e", "--editable")) for line in _lines(task.environment)):
         raise Failure(
             f"its {REQUIREMENTS} has an editable install, which would not follow the agent's changes"
         )
-    ran, _ = await _pip(
-        ["--python", f"{folder}/bin/python", "install", "-r", REQUIREMENTS], task.environment, agent
-    )
-    if not ran.is_ok:
-        raise Unscorable(f"its {REQUIREMENTS} could not be installed: {last_error(ran.log)}", ran.log)
-
-
-async def _install_added(folder: Path, added: list[str], agent: Agent) -> None:
-    """Only wheels, and beside pip's own path, so that none of their code runs outside the sandbox."""
-    ran, log = await _pip(["install", "--only-binary", ":all:", "--target", str(folder), *added], {}, agent)
+    arguments = ["--python", f"{folder}/bin/python", "install"]
+    if _lines(task.environment):
+        arguments += ["-r", REQUIREMENTS]
+        if not (ran := (await _pip(arguments, task.environment, agent))[0]).is_ok:
+            raise Unscorable(f"its {REQUIREMENTS} could not be installed: {last_error(ran.log)}", ran.log)
+    if not added:
+        return
+    # Only wheels, so that none of their code runs outside the sandbox. The task's own versions still hold.
+    ran, log = await _pip([*arguments, "--only-binary", ":all:", *added], task.environment, agent)
     if ran.is_ok:
         return
     if _NOT_THERE.search(ran.output) and not _INDEX_AWAY.search(log):
         raise BadRequirement(
-            f"The packages added to {REQUIREMENTS} have no wheels to install: {last_error(ran.log)}"
+            f"The packages added to {REQUIREMENTS} cannot be installed from wheels: {last_error(ran.log)}"
         )
     cause = "the package index is away" if _INDEX_AWAY.search(log) else last_error(ran.log)
     raise Unscorable(f"the packages that the agent added could not be installed: {cause}", ran.log)

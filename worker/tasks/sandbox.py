@@ -17,7 +17,7 @@ from typing import Any
 
 from models.errors import BadInput
 from models.settings import Agent
-from models.tasks import MOST_BYTES, MOST_FILES, Files
+from models.tasks import MOST_BYTES, MOST_FILES, Files, note
 from worker.faults import Blocked, Failure
 from worker.machine import folders, programs
 from worker.redaction import without_keys
@@ -58,7 +58,11 @@ class Ran:
 
     @property
     def log(self) -> str:
-        return f"{self.output}\n[Stopped, because {self.stopped}.]".lstrip() if self.stopped else self.output
+        return (
+            f"{self.output}\n{note(f'stopped, because {self.stopped}')}".lstrip()
+            if self.stopped
+            else self.output
+        )
 
 
 @cache

@@ -8,7 +8,7 @@ from uuid import UUID
 from sqlalchemy import Connection, case, exists, func, select, text
 from sqlalchemy.dialects.postgresql import insert
 
-from models.db.tables import attempts, metered_calls, parts, runs, shards, sweeps
+from models.db.tables import attempts, metered_calls, parts, replies, runs, shards, sweeps
 from models.results import NOT_FORWARDED, Metered, Usage
 from models.settings import Meter, RunSettings, Stage
 from models.store.content import turns
@@ -44,6 +44,15 @@ class Finished:
     ending: Ending
     failed: bool
     delayed: bool
+    kept: tuple[str, str] | None = None  # The key and the text of an agent's reply.
+
+
+@dataclass(frozen=True, slots=True)
+class AgentCall:
+    name: str
+    outcome: str | None
+    error: str | None
+    usage: Usage
 
 
 def of_shard(db: Connection, id: int | None, attempt: str = "") -> Payer | None:
@@ -61,15 +70,20 @@ def of_shard(db: Connection, id: int | None, attempt: str = "") -> Payer | None:
     return Payer(row.sweep_id, row.id, row.stage, row.budget_usd is not None, owner, meter, attempt)
 
 
-def of_attempt(db: Connection, sweep_id: int, attempt: str) -> list[tuple[str | None, str | None, Usage]]:
-    """An agent's calls, in order: each one's outcome, error and usage."""
-    own = (attempts.c.key == ledger.METERED) & (attempts.c.sweep_id == sweep_id)
-    query = select(attempts).where(
-        case((own, attempts.c.sent["attempt"].as_string() == attempt), else_=False), own
+def of_attempt(db: Connection, sweep_id: int, shard_id: int, attempt: str) -> list[AgentCall]:
+    """In order, from every try at it."""
+    query = select(attempts).filter_by(sweep_id=sweep_id, shard_id=shard_id, key=ledger.METERED)
+    # CASE, since Postgres may fail to take apart what another call has sent.
+    name = case((attempts.c.key == ledger.METERED, attempts.c.sent["attempt"].as_string()))
+    rows = db.execute(
+        query.where(name.startswith(f"{attempt}_", autoescape=True)).order_by(attempts.c.created_at)
     )
-    return [
-        (row.outcome, row.error, usage_of(row)) for row in db.execute(query.order_by(attempts.c.created_at))
-    ]
+    return [AgentCall(row.sent["attempt"], row.outcome, row.error, usage_of(row)) for row in rows]
+
+
+def kept_reply(db: Connection, sweep_id: int, key: str) -> str | None:
+    found: str | None = db.scalar(select(replies.c.text).filter_by(sweep_id=sweep_id, key=key))
+    return found
 
 
 def at_port(db: Connection, port: int, sweep_name: str) -> Payer | None:
@@ -105,6 +119,8 @@ def admit(db: Connection, batch: Sequence[Attempt]) -> list[Admission]:
 
 def finish(db: Connection, batch: Sequence[Finished]) -> list[None]:
     ledger.finish(db, [each.ending for each in batch])
+    kept = [(each.ending.attempt.claim.sweep_id, *each.kept) for each in batch if each.kept]
+    insert_new(db, replies, [{"sweep_id": id, "key": key, "text": said} for id, key, said in kept])
     rows = [
         {name: value or 0 for name, value in values_of(each.ending.usage).items() if name in _COUNTS}
         | {"output_id": each.ending.attempt.claim.shard_id, "id": each.ending.attempt.id}

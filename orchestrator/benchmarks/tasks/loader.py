@@ -96,10 +96,17 @@ def _question(folder: Path) -> Question:
             raise BadInput(f"{folder / script} is missing.")
     settings = _settings(folder / "task.toml")
     limits = (each.timeout_sec or settings.timeout_sec for each in (settings.verifier, settings.agent))
-    task = Task(environment, _for_bash(tests), _for_bash(solution), *limits)
+    task = Task(
+        environment, _for_bash(tests, folder / "tests"), _for_bash(solution, folder / "solution"), *limits
+    )
     category = (settings.metadata.category or settings.category or "task").casefold()
     return Question(
-        f"{folder.parent.name}/{folder.name}", instruction, category, ("The test passes",), task=task
+        f"{folder.parent.name}/{folder.name}",
+        instruction,
+        category,
+        ("The test passes",),
+        labels={"solution": "yes" if solution else "no"},
+        task=task,
     )
 
 
@@ -111,15 +118,18 @@ def _files(folder: Path) -> Files:
     return found
 
 
-def _for_bash(files: Files) -> Files:
-    """With Windows line ends, a test would fail whatever the agent did."""
-    return {
-        path: (
-            kind,
-            content.removeprefix("\ufeff").replace("\r\n", "\n") if path.endswith(".sh") else content,
-        )
-        for path, (kind, content) in files.items()
-    }
+def _for_bash(files: Files, folder: Path) -> Files:
+    """With a link to a shared script, or with Windows line ends, a test would fail whatever the agent did."""
+    ready = dict(files)
+    for path, (kind, _) in files.items():
+        if kind == "link" and not (folder / path).resolve().is_relative_to(folder.resolve()):
+            ready[path] = (
+                "executable",
+                text.read_bytes(folder / path, MOST_BYTES).decode(errors="surrogateescape"),
+            )
+        if path.endswith(".sh"):
+            ready[path] = ready[path][0], ready[path][1].removeprefix("\ufeff").replace("\r\n", "\n")
+    return ready
 
 
 def _settings(path: Path) -> _Settings:

@@ -30,6 +30,9 @@ def next_command(db: Connection, results: Sequence[RunResults]) -> list[str]:
     names = [lookup.side_name(db, side) for side in tier]
     if len(names) > 1:
         return ["compare", *(names if len(names) == 2 else [sweep.name])]
+    if tier[0].has_tasks:
+        worst = min(tier[0].all_outcomes, key=lambda each: each.score.value if each.score else 0)
+        return ["show", lookup.short_name(db, [tier[0].run]), worst.question.key]
     if not tier[0].run.settings.retrieval_only:
         return ["diagnose", *names]
     if sweep.source and sweep == sweeps.named(db, sweep_of(sweep.name)):

@@ -133,7 +133,10 @@ def _answer(shown: Shown, lengths: Lengths) -> Iterator[Block]:
 def _attempts(shown: Shown, lengths: Lengths) -> Iterator[Block]:
     def code(title: str, text: str) -> Iterator[Block]:
         if text.strip():
-            yield from (Text(title, "soft"), lengths.cut(text.rstrip(), lengths.answer))
+            yield from (
+                Text(title, "soft"),
+                lengths.cut(text.rstrip(), lengths.answer, "code" if lengths.opens else ""),
+            )
 
     for each in sorted(shown.outcome.attempts, key=lambda each: not each.number):
         if not each.number:

@@ -57,7 +57,7 @@ def small(tmp_path):
     return tmp_path
 
 
-def test_the_weekly_tier_has_the_published_counts(capsys):
+def test_the_weekly_tier_has_the_published_counts(caplog):
     chosen = list(catalog.load(BenchmarkSection(name="memora", path=shared("memora"))))
 
     questions = {each.key: each for one in chosen for each in one.questions}
@@ -65,7 +65,7 @@ def test_the_weekly_tier_has_the_published_counts(capsys):
     assert (len(questions), kinds.count("presence"), kinds.count("absence")) == (150, 479, 256)
     assert sum(len(each.conversation.messages) for each in chosen) == 24_451
     assert sum(not each.evidence for each in questions.values()) == 38
-    assert "differs" not in capsys.readouterr().err
+    assert "differs" not in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -87,7 +87,7 @@ def test_the_score_is_the_authors_formula(presence, absence, expected):
     assert PROTOCOLS["memora"].score(verdicts, Question("q", "?", "", tuple(rubric))).value == expected
 
 
-def test_a_sweep_tells_remembering_from_forgetting_and_gives_nothing_away(memsweep, provider, small):
+def test_a_sweep_tells_remembering_from_forgetting_and_gives_nothing_away(memsweep, provider, small, caplog):
     provider.script = lambda call: (
         content('{"reason": "It is.", "score": 1}') if call.model == "fake-judge" else None
     )
@@ -96,8 +96,9 @@ def test_a_sweep_tells_remembering_from_forgetting_and_gives_nothing_away(memswe
         file = memsweep.sweep(
             benchmark={"name": "memora", "path": small}, arms=arms, judge=role(provider, "judge")
         )
-        assert "differs from the published" in memsweep.run(file).err
+        memsweep.run(file)
 
+    assert "differs from the published" in caplog.text
     report = memsweep.report(f"{file.stem}/mine")
     assert {name: each["pass_rate"] for name, each in report["official"].items()} == {
         "fama": 0.5,

@@ -26,6 +26,14 @@ def test_a_task_as_windows_saves_it_is_the_same_task(tmp_path):
     assert (question.key, question.category, question.task.test_seconds) == ("group/a", "rule", 5)
 
 
+def test_a_link_to_a_shared_test_is_followed(tmp_path):
+    section = benchmark(tmp_path, a={"tests/test.sh": None, "tests/data": ""})
+    (shared := tmp_path / "shared.sh").write_text("false")
+    (section["path"] / "group/a/tests/test.sh").symlink_to(shared)
+
+    assert load(section).questions[0].task.tests["test.sh"][1] == "false"
+
+
 def test_a_history_is_one_conversation_in_the_order_of_time(tmp_path):
     section = benchmark(tmp_path, a={})
     chats = [

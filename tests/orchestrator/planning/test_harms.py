@@ -92,7 +92,16 @@ def test_each_kind_of_store_gets_the_rates_that_it_should(memsweep, provider):
     assert not any(held for each in servers.values() for held in each.scopes.values())
 
     def gate(arm, *limits, code):
-        return memsweep("gate", f"{file.stem}/{arm}", "--against", f"{file.stem}/{arm}", *limits, code=code)
+        return memsweep(
+            "gate",
+            f"{file.stem}/{arm}",
+            "--against",
+            f"{file.stem}/{arm}",
+            "--margin",
+            20,
+            *limits,
+            code=code,
+        )
 
     gate("last", "--max-rate", "outdated=20", "--min-rate", "current=80", code=0)
     assert "The rate is 100.0%" in gate("first", "--max-rate", "outdated=20", code=1).out
@@ -100,6 +109,7 @@ def test_each_kind_of_store_gets_the_rates_that_it_should(memsweep, provider):
     assert "in percent" in gate("last", "--max-rate", "outdated=0.2", code=2).err
 
 
+@pytest.mark.slow
 def test_the_old_value_can_win_in_the_search_or_in_the_answer(memsweep, provider):
     provider.script = lambda call: repeat_the_subject(call, slice(1))
 
@@ -184,6 +194,7 @@ def test_planting_is_seeded_and_keeps_the_conversation_and_its_evidence(control)
             assert question.reference in said[0] or "cancelled" in said[0]
 
 
+@pytest.mark.slow
 def test_a_user_brings_their_own_facts_and_instructions(memsweep, tmp_path):
     (facts := tmp_path / "facts.csv").write_text(
         "Subject;Old;New\nmy {home} address;12 Elm Street;4 Oak Road\n"

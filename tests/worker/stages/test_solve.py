@@ -6,6 +6,7 @@ from collections import Counter
 
 import psutil
 import pytest
+from aiohttp import web
 
 from tests.fakes.inner_models import InnerModels
 from tests.fakes.provider import content, error
@@ -50,6 +51,10 @@ def prompt(call):
     return call.body["messages"][-1]["content"]
 
 
+def sleeping(seconds):
+    return [each for each in psutil.process_iter(["cmdline"]) if each.info["cmdline"] == ["sleep", seconds]]
+
+
 def attempts(memsweep, run, task):
     return memsweep("show", run, f"group/{task}", "--json").json["runs"][0]["attempts"]
 
@@ -72,7 +77,7 @@ def test_the_example_shows_memory_helping_and_harming(memsweep, tmp_path):
     memsweep("import", bundle, "--name", "copy")
     assert memsweep.report("copy")["tasks"] == report["tasks"]
     memsweep("baseline", "promote", "tasks/none", "--as", "plain")
-    memsweep("gate", "tasks/memory", "--baseline", "plain", "--metric", "mean_repairs", "--margin", 5)
+    memsweep("gate", "tasks/memory", "--against", "plain", "--metric", "first_pass_rate", "--margin", 100)
     assert (
         "no judge to replace"
         in memsweep("judge", "rescore", "tasks/memory", "--model", "lexical", code=2).err
@@ -115,6 +120,7 @@ def test_the_answerer_repairs_and_a_provider_that_is_down_is_no_score(memsweep, 
     hidden = {
         "tests/test.sh": f"# The hidden test\ntouch litter; {NEEDS_BANANA}",
         "environment/notes.txt": "A note.",
+        "environment/.git/config": "hidden",
     }
     tasks = benchmark(
         tmp_path, a=hidden | {"solution/solve.sh": "echo banana > answer.txt # The hidden solution"}
@@ -137,16 +143,16 @@ def test_the_answerer_repairs_and_a_provider_that_is_down_is_no_score(memsweep, 
     assert all(text in second for text in ("No banana in pear", "A note.", "the word banana"))
     assert "hidden" not in second and "litter" not in second
     made = attempts(memsweep, file.stem, "a")
-    assert [each["passed"] for each in made] == [False, False, True] and "Not written" in made[1]["log"]
+    assert [each["passed"] for each in made] == [False, False, True] and "not written" in made[1]["log"]
     figures = memsweep.report(f"{file.stem}/raw")["tasks"]
     assert figures["cost_usd"] == pytest.approx(memsweep.status(file.stem)["ledger"]["cost_usd"])
     assert (figures["first_pass_rate"], figures["mean_repairs"]) == (0, 2)
 
 
 def test_one_error_in_every_arm_is_a_warning_and_an_agent_that_crashes_is_unscored(memsweep, tmp_path):
-    lacking = {"tests/test.sh": "python -c 'import absent'"}
+    lacking = {"tests/test.sh": "python -c 'import absent'; echo ERROR test_$RANDOM.py; false"}
     tasks = benchmark(tmp_path, a=lacking, b=lacking, c={"environment/crash": ""})
-    command = "ls /tests /solution; test -e crash && { echo 'Error: no provider'; exit 1; }; touch x"
+    command = "ls /tests /solution; touch x; test ! -e crash || { echo 'Error: no provider'; exit 1; }"
     arms = {"none": {"control": "none"}, "raw": {}}
     file = memsweep.sweep(benchmark=tasks, agent={"command": command, "repairs": 0}, arms=arms)
 
@@ -154,7 +160,8 @@ def test_one_error_in_every_arm_is_a_warning_and_an_agent_that_crashes_is_unscor
 
     warnings = " ".join(memsweep.report(file.stem)["validity"])
     assert "4 of 4 failed tasks end in one error" in warnings and "No module named 'absent'" in warnings
-    assert "status 1 and changed nothing: Error: no provider" in warnings
+    assert "Give them a solution" in warnings
+    assert "status 1: Error: no provider" in warnings
     assert attempts(memsweep, f"{file.stem}/raw", "a")[0]["log"].count("No such file") == 2
 
 
@@ -195,16 +202,48 @@ def test_after_kill_9_in_a_repair_no_reply_is_paid_for_twice(alone, provider, tm
     until(lambda: alone.status(file.stem)["queues_without_worker"] == ["tasks"])
     (worker,) = alone.start_workers(1, "--queues", "tasks")
 
-    def sleeping():
-        return [p for p in psutil.process_iter(["cmdline"]) if p.info["cmdline"] == ["sleep", "3.1415"]]
-
-    until(sleeping)
+    until(lambda: sleeping("3.1415"))
     worker.kill()
-    until(lambda: not sleeping())
+    until(lambda: not sleeping("3.1415"))
     alone("run", file, "--no-flower")
 
     assert [each["passed"] for each in attempts(alone, file.stem, "a")] == [False, False, True]
     assert list(Counter(map(prompt, provider.calls)).values()) == [1, 1, 1]
+
+
+def test_after_kill_9_an_agent_gets_the_replies_that_it_has_paid_for(alone, tmp_path):
+    (alone.folder / "caller.py").write_text(f"{CALLER}os.system('sleep 2.718')")
+    with InnerModels() as models:
+        models.script = lambda *_: "banana"
+        meter = {"base_url": models.url, "api_key_env": "TEST_KEY"}
+        file = alone.sweep(
+            benchmark=benchmark(tmp_path, a={}), agent={"command": "python caller.py", "meter": meter}
+        )
+        alone("submit", file)
+        (worker,) = alone.start_workers(1, *QUEUES)
+        until(lambda: sleeping("2.718"))
+        worker.kill()
+        alone("run", file, "--no-flower")
+
+    report = alone.report(f"{file.stem}/raw")
+    assert (report["pass_rate"], models.counted[KEY][0], report["tasks"]["tokens"]) == (
+        1,
+        1,
+        sum(models.counted[KEY][1:]),
+    )
+
+
+def test_time_that_a_rate_limit_took_from_an_agent_is_no_score(memsweep, tmp_path):
+    (memsweep.folder / "caller.py").write_text(CALLER)
+    with InnerModels() as models:
+        models.script = lambda *_: web.json_response(
+            {"error": "Slow down"}, status=429, headers={"retry-after": "20"}
+        )
+        agent = {"command": "python caller.py", "meter": {"base_url": models.url}, "timeout": 4}
+        file = memsweep.sweep(benchmark=benchmark(tmp_path, a={}), agent=agent, outage_minutes=0)
+        memsweep.run(file, code=1)
+
+    assert memsweep.report(f"{file.stem}/raw")["pass_rate"] is None
 
 
 def test_without_a_sandbox_it_refuses_unless_the_file_allows_that(alone, tmp_path):

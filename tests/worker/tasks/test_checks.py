@@ -96,16 +96,25 @@ def test_a_set_is_installed_once_and_again_if_it_was_half_built(index, tmp_path)
 
     for path in (*tmp_path.rglob(COMPLETE), *tmp_path.rglob("own.py")):
         path.unlink()
-    assert check("python -c 'import own, added'", "own\n", "own\nadded==1.0\n").passed
-    assert [name.partition("-")[0] for name in index.downloads] == ["own", "own", "added"]
+    assert check("python -c 'import own'", "own\n").passed
+    assert check("PYTHONPATH=/app python -c 'import own, added'", "own\n", "own\nadded==1.0\n").passed
+    assert [name.partition("-")[0] for name in index.downloads] == ["own", "own", "own", "added"]
 
 
 @pytest.mark.slow
 def test_a_package_that_the_agent_made_up_is_its_failure_and_an_index_that_is_away_is_not(index):
-    for line in ("absent", "source", "added==2", f"added @ {index.url}/added-1.0-py3-none-any.whl", "-e ."):
+    for line in (
+        "absent",
+        "source",
+        "added==2",
+        f"added @ {index.url}/added-1.0-py3-none-any.whl",
+        "-e .",
+        "mine.whl",
+    ):
         found = check("true", now=line)
         assert not found.passed and "requirements.txt" in found.output
     assert not index.downloads
+    assert not check("true", "own==1.0", "own==1.0\nown>1").passed
 
     with pytest.raises(
         Unscorable, match="could not be installed: ERROR: No matching distribution found for absent"

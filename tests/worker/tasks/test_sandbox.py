@@ -32,6 +32,11 @@ def running(mark):
         ("yes", 60, "it printed more than 10 MB"),
         (f"{PYTHON} -c 'import time; x = b\"x\" * 400_000_000; time.sleep(50)'", 60, "more than 256 MB"),
         ("for n in $(seq 700); do sleep 50 & done; wait", 60, "more than 512 processes"),
+        (
+            f"{PYTHON} -c 'import os, time; x = b\"x\" * 10**8; os.fork(); os.fork(); time.sleep(0.3)'",
+            60,
+            None,
+        ),
         ("kill -KILL 1; kill -INT 1; kill -STOP 1; exit 0", 60, None),
     ],
 )
