@@ -32,12 +32,12 @@ def warnings(arms: Sequence[Sequence[Outcome]]) -> Iterator[str]:
             f"Give them a solution, to prove that they can be passed. {key} ends in: {error}"
         )
     if 2 * (idle := sum(not any(a.diff for a in each.attempts) for _, each in failed)) > len(failed):
-        yield f"In {idle:,} of {len(failed):,} failed tasks, the agent changed nothing. Check what it printed."
+        yield f"In {idle:,} of {len(failed):,} failed tasks, the agent changed nothing. See what it printed."
 
 
 def flags(outcomes: Sequence[Outcome]) -> Iterator[str]:
     if lost := sum(bool(o.error) and any(each.passed is False for each in o.attempts) for o in outcomes):
-        yield f"unscored after a failed attempt: {lost:,} of its tasks. Leaving them out may flatter its rates."
+        yield f"unscored after a failed attempt: {lost:,} of its tasks, so its rates may be too high."
     noted = Counter(
         text
         for outcome in filter(_has_failed, outcomes)

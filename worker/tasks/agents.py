@@ -130,7 +130,10 @@ async def by_command(job: Job, agent: Agent, task: Task, brief: Brief) -> Work:
     usage, doubt = (
         await meter.closed(ran) if meter else (Usage(0, None, None, None, ran.seconds * 1000), None)
     )
-    log, changes = redact(ran.log, meter and meter.access.key), _changes(brief.files, ran.files or {})
+    log, changes = (
+        redact(ran.log, meter.access.key if meter else None),
+        _changes(brief.files, ran.files or {}),
+    )
     sizes = [len(file[1]) for file in changes.values() if file]
     if ran.files is None or sum(sizes) > MOST_BYTES or len(sizes) > MOST_FILES:
         limit = f"{MOST_BYTES // 10**6} MB or {MOST_FILES:,} files"

@@ -109,6 +109,7 @@ def test_a_command_ends_when_its_shard_is_stopped(kind):
         await asyncio.to_thread(until, lambda: running(mark))
         task.cancel()
         await asyncio.to_thread(until, lambda: not running(mark), 30)
+        await asyncio.wait([task])
         return task.cancelled()
 
     assert asyncio.run(start_and_cancel())
