@@ -339,3 +339,13 @@ def test_a_sweep_on_locomo_survives_a_killed_worker_and_leaves_nothing(
     stored = str([alone.sql(f"SELECT * FROM {table}") for table in ("runs", "scopes", "shards", "sweeps")])
     stored += "".join(each.log.read_text() for each in alone.processes)
     assert KEY not in stored and PASSWORD not in stored
+
+
+@pytest.mark.parametrize("odd", ["_", "\x1b"])
+def test_what_is_no_keyword_fails_neither_a_write_nor_a_search(models, odd):
+    async def steps(graphiti):
+        await graphiti.add(SCOPE, said(graphiti, 0, "My loop is for _ in range(3).", role="Ana"))
+        return await graphiti.search(SCOPE, f"Which loop has {odd} in it?", 5)
+
+    (hit,) = drive(frozen(**arm(models)), steps)
+    assert (hit.memory.text, hit.score) == ("Ana: My loop is for _ in range(3).", 2)

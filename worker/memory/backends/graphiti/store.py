@@ -22,6 +22,7 @@ from worker.redaction import redact
 
 _CONNECTIONS = 1000  # The limiter keeps it far lower. A full pool would fail a query, and not wait.
 _BUSY = re.compile("timed out|pending queries", re.IGNORECASE)
+_NO_KEYWORD = re.compile(r"(?<!\w)_(?!\w)|[\0-\x1f\x7f]")
 
 
 class Store:
@@ -114,6 +115,10 @@ class Driver(FalkorDriver):
         ranges = [query.replace(" n.name,", "") for query in get_range_indices(self.provider)]
         for query in (*ranges, *get_fulltext_indices(self.provider)):
             await self.execute_query(query)
+
+    def build_fulltext_query(self, query: str, *args: Any, **kwargs: Any) -> str:
+        """Graphiti leaves in a lone underscore and control characters, which are syntax errors."""
+        return super().build_fulltext_query(_NO_KEYWORD.sub(" ", query), *args, **kwargs)
 
     async def execute_query(self, cypher_query_: str, **kwargs: Any) -> Any:
         query = super().execute_query
