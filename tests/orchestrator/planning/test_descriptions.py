@@ -49,6 +49,10 @@ def frozen(tmp_path, monkeypatch):
         ("[list]", '[list]\nnext = "more"', "list: pages need both"),
         ("[list]", '[list]\nparams.token = "{key}"', "{key} can stand only in a header"),
         ("{ note", '{ api_key = "abcd1234", note', "add.body: api_key seems to hold a key"),
+        ("{ note", '{ with = [{ token = "abcd1234" }], note', "add.body: token seems to hold a key"),
+        ("/lookup", "/lookup?api_key=abcd1234", "search.path: api_key seems to hold a key"),
+        ('/notes"\nresults', '/notes?after={next}"\nnext = "more"\nresults', "no value on the first page"),
+        ("[list]", '[list]\nmark = "origin"', "add never sends {mark}"),
         ("[list]", '[list]\nheaders.X-Key = "abcd1234"', "X-Key seems to hold a key"),
         ("[list]", f'[list]\nheaders.X-Pass = "{KEY}"', "it holds a key"),
         ("[list]", '[list]\nheaders.X-Two = "a\\nb"', "a header is one line of ASCII"),
@@ -80,6 +84,13 @@ def test_a_mistake_in_the_arm_is_named(frozen, arm, said):
     with pytest.raises(BadInput) as error:
         frozen(arm=arm)
     assert said in str(error.value)
+
+
+def test_a_scope_in_a_header_that_the_delete_replaces_does_not_count(frozen):
+    text = 'headers.X-Shelf = "{scope}"\n' + GOOD.replace('"/shelves/{scope}"', '"/shelves"')
+    frozen(text)
+    with pytest.raises(BadInput, match="could delete everything"):
+        frozen(text + 'headers.x-shelf = ""')
 
 
 def test_its_own_keys_take_any_case_and_a_body_stays_as_typed(frozen):

@@ -26,6 +26,7 @@ from worker.memory.search_checks import are_distances, by_score
 if TYPE_CHECKING:
     from worker.execution.services import Services
 
+_ENOUGH_SEARCHES = 5  # Fewer may well match equally many memories by chance.
 _TIME = TypeAdapter(datetime)
 _parsed = lru_cache(Description.model_validate_json)
 
@@ -42,6 +43,11 @@ class Described(Backend):
         self._client = Client(settings, services, self._api, self.exchanged)
         self._open: dict[str, Slots] = {}  # Scopes that must exist, with the slots that name each.
         self._deleted: set[str] = set()
+        self._counts: dict[str, dict[str, int | None]] = {}  # By scope and query, how many hits, if too few.
+        if "top_k" not in self._api.search.slots:
+            self.notes.add(
+                "The search does not send {top_k}, so the server decides how many results to give."
+            )
         if not self._api.list:
             self.notes.add("The backend has no listing, so only a sample of the writes can be checked.")
         if not self._api.delete:
@@ -110,18 +116,33 @@ class Described(Backend):
                 raise Failure(f"{self._client.who}: find does not show a scope that was opened")
             self._open[scope] = slots
         yield
+        await self._look_for_a_limit(scope)
+
+    async def _look_for_a_limit(self, scope: str) -> None:
+        """A server that ignores {top_k} shows by giving every search the same few of what it holds."""
+        counts = list(self._counts.pop(scope, {}).values())
+        if len(counts) < _ENOUGH_SEARCHES or len(set(counts)) > 1 or not (count := counts[0]):
+            return
+        with suppress(Fault):  # The check that follows the searches reports a listing that fails.
+            listing = await patiently(partial(self.listing, scope))
+            if listing and listing.complete and len(listing.memories) > count:
+                self.warnings.add(
+                    f"Every search gave {count} results, where more were asked for and stored. Check how the "
+                    f"search sends {{top_k}}, or set max_top_k = {count} if that is the server's limit."
+                )
 
     async def search(self, scope: str, query: str, top_k: int) -> list[Hit]:
         step, hits = self._api.search, list[Hit]()
-        asked: Slots = {"query": query, "top_k": min(top_k, self._api.max_top_k or top_k)}
+        top_k = min(top_k, self._api.max_top_k or top_k)
         async with self._if_it_exists(scope) as names:
             for slots in names:
-                reply = await self._client.send(step, {**slots, **asked})
+                reply = await self._client.send(step, {**slots, "query": query, "top_k": top_k})
                 items = self._client.at(step, "results", reply, list)
                 scores = self._optional(step, "score", items, float, int)
                 if not all(isfinite(score or 0) for score in scores):
                     raise self._client.misfit(step, "score", "it is not a finite number")
                 hits += map(Hit, self._memories(step, items), scores)
+        self._counts.setdefault(scope, {})[query] = len(hits) if len(hits) < top_k else None
         return hits if are_distances([hits]) else by_score(hits)
 
     async def delete(self, scope: str, id: str) -> None:
@@ -188,6 +209,8 @@ class Described(Backend):
                 raise
             if not self._api.unknown_scope_is_404:
                 missing.args = (f"{missing}; if it means an empty scope, set unknown_scope_is_404 = true",)
+                if scope in self._deleted:  # Any other fault would keep the other scopes from being deleted.
+                    raise Failure(str(missing)) from None
                 raise
 
     async def _wait_for_task(self, step: Change, slots: Slots, reply: Any) -> None:
@@ -211,6 +234,10 @@ class Described(Backend):
             text = self._client.at(step, "text", item, str)
             id = str(self._client.at(step, "id", item, str, int)) if step.id else digest(text)
             memory = provenance.marked(id, text, {provenance.KEY: mark})
+            if mark and memory.chunk is None:
+                self.notes.add(
+                    f"A reply had no {{mark}} at {name_of(step)}.mark = {step.mark!r}, but other text."
+                )
             is_dated = time and memory.chunk is None  # A mark has the conversation's own date.
             memories.append(replace(memory, time=self._time(step, time)) if is_dated else memory)
         return memories

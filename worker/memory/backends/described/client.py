@@ -54,8 +54,11 @@ class Client(Rest):
     async def send(self, step: Step, slots: Slots) -> Any:
         """The reply's body."""
         slots = {"request_id": str(uuid4()), **slots}
+        for name in ("id", "scope_id"):
+            if slots.get(name) == "":  # A server may take an empty filter for none.
+                raise Failure(f"{self.who}: it gave an empty {{{name}}}, so {name_of(step)} was not sent")
         path, params = fill.in_path(step.path, slots), fill.in_params(step.params, slots)
-        templates, body = self._api.headers | step.headers, fill.in_body(step.body, slots)
+        templates, body = self._api.headers_of(step), fill.in_body(step.body, slots)
         headers = fill.in_headers(templates, {**slots, "key": self._key})
         shown_headers = fill.in_headers(templates, {**slots, "key": self._key and "[key]"})
         request = _in_words(step.method, path, params, shown_headers, body)

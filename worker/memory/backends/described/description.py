@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self
+from urllib.parse import parse_qsl
 
 import jmespath
 from jmespath.exceptions import JMESPathError
@@ -51,6 +52,7 @@ def _functions_in(node: Any) -> Iterator[str]:
 def _path(path: str) -> str:
     if not re.fullmatch(r"/[^\s#]*", path):
         raise ValueError("a path starts with /, has no space or #, and follows the arm's url")
+    _without_secrets(dict(parse_qsl(path.partition("?")[2])))
     return path
 
 
@@ -62,7 +64,10 @@ def _headers(headers: dict[str, str]) -> dict[str, str]:
 
 
 def _without_secrets(table: Any) -> Any:
+    for each in table if isinstance(table, list) else ():
+        _without_secrets(each)
     for name, value in table.items() if isinstance(table, dict) else ():
+        _without_secrets(value)
         if _SECRET_NAME.search(name) and _SECRET.match(str(value)) and not names_in(value):
             raise ValueError(
                 f"{name} seems to hold a key, and a description is stored. "
@@ -144,6 +149,8 @@ class Paged(Step):
     def _can_turn_pages(self) -> Self:
         if bool(self.next) != bool(self.slots.intersection(_PAGES)):
             raise ValueError("pages need both `next` and one of the slots {next}, {page} and {offset}")
+        if "next" in names_in(self.path):
+            raise ValueError("{next} has no value on the first page, so it cannot be in the path. Use params")
         return self
 
 
@@ -195,8 +202,14 @@ class Description(Section):
     list: List | None = None
     delete: Annotated[tuple[Delete, ...], BeforeValidator(_several)] = ()
 
+    def headers_of(self, step: Step) -> dict[str, str]:
+        replaced = {name.lower() for name in step.headers}
+        return {
+            name: each for name, each in self.headers.items() if name.lower() not in replaced
+        } | step.headers
+
     def slots_of(self, *steps: Step | None) -> set[str]:
-        return names_in(self.headers).union(*(step.slots for step in steps if step))
+        return {name for step in steps if step for name in step.slots | names_in(self.headers_of(step))}
 
     @property
     def slots(self) -> set[str]:
@@ -227,6 +240,8 @@ class Description(Section):
             yield "add sends neither {text} nor {messages}"
         if "query" not in self.search.slots:
             yield "search never sends {query}"
+        if (self.search.mark or (self.list and self.list.mark)) and "mark" not in self.slots_of(*self.add):
+            yield "`mark` names a place, but add never sends {mark}"
         server_makes_ids = ("scope_id" in self.slots, self.find, self.open and self.open.id)
         if any(server_makes_ids) and not all(server_makes_ids):
             yield "{scope_id}, open.id and [find] go together: find gives the id to other workers"

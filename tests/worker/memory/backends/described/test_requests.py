@@ -69,11 +69,21 @@ def test_no_text_breaks_out_of_its_slot(server):
     assert server.requests.pop().body["query"] == "half a pair \ud83d"
 
 
-@pytest.mark.parametrize("id", ["", ".", ".."])
+@pytest.mark.parametrize("id", [".", ".."])
 def test_an_id_that_would_name_the_whole_collection_is_not_sent(server, id):
     settings = described(server, list=LIST, delete={"method": "DELETE", "path": "/notes/{id}"})
     with pytest.raises(Failure, match="no value that can stand in the path"):
         drive(settings, lambda backend: backend.delete("one", id))
+    assert server.requests == []
+
+
+@pytest.mark.parametrize(
+    "where", [{"path": "/notes/{id}"}, {"params": {"id": "{id}"}}, {"headers": {"X": "{id}"}}]
+)
+def test_an_empty_id_is_not_sent(server, where):
+    settings = described(server, list=LIST, delete={"method": "DELETE", "path": "/notes"} | where)
+    with pytest.raises(Failure, match="delete was not sent"):
+        drive(settings, lambda backend: backend.delete("one", ""))
     assert server.requests == []
 
 
@@ -216,3 +226,54 @@ def test_a_fact_that_zep_has_invalidated_says_so():
         server.scopes["id"] = {"name": "one", "edges": [edge]}
         (hit,) = drive(described(server, "zep"), search)
     assert hit.memory.text == "Who is in Oslo (no longer true since 2023-06-01T00:00:00Z)"
+
+
+@pytest.mark.parametrize(
+    ("counts", "held", "most", "warned"),
+    [([3] * 5, 4, 9, True), ([3] * 5, 3, 9, False), ([3] * 5, 4, 3, False), ([3, 3, 2, 3, 3], 4, 9, False)],
+)
+def test_a_server_that_ignores_top_k_gets_a_warning(server, counts, held, most, warned):
+    def reply(request):
+        count = counts[int(request.body["query"])] if request.body else held
+        memories = [{"id": at, "ref": at, "content": "a", "says": "a"} for at in range(count)]
+        return 200, {"data": memories, "all": memories}
+
+    async def steps(backend):
+        async with backend.searchable("one"):
+            for question in range(len(counts)):
+                await backend.search("one", str(question), 10)
+        return backend.warnings
+
+    server.before = reply
+    warnings = drive(described(server, list=LIST, max_top_k=most), steps)
+    assert ["Every search gave 3 results" in each for each in warnings] == [True] * warned
+
+
+def test_a_search_that_does_not_send_top_k_is_noted(server):
+    async def notes(backend):
+        return " ".join(backend.notes)
+
+    assert "{top_k}" not in drive(described(server), notes)
+    assert "does not send {top_k}" in drive(described(server, search={"body": {"top_k": 3}}), notes)
+
+
+def test_a_404_after_a_delete_is_a_failure_of_that_scope_alone(server):
+    server.before = lambda request: (404, {}) if request.method == "GET" else None
+
+    async def steps(backend):
+        await backend.delete_scope("one")
+        await backend.listing("one")
+
+    with pytest.raises(Failure, match="set unknown_scope_is_404"):
+        drive(described(server, list=LIST, delete={"method": "DELETE", "path": "/{scope}"}), steps)
+
+
+def test_a_mark_that_names_another_field_is_noted(server):
+    server.before = lambda _: (200, {"data": [{"id": "a1", "content": "a"}]})
+
+    async def steps(backend):
+        await search(backend)
+        return backend.notes
+
+    settings = described(server, add={"body": {"origin": "{mark}"}}, search={"mark": "id"})
+    assert "A reply had no {mark} at search.mark = 'id', but other text." in drive(settings, steps)
