@@ -13,6 +13,7 @@ from pydantic import JsonValue, TypeAdapter, ValidationError
 
 from models.memory import Draft, Hit, Listing, Memory
 from models.settings import BackendSettings, digest
+from worker.calls.retry import polling
 from worker.faults import Failure, Fault, Invalid, Outage, Transient
 from worker.memory import provenance
 from worker.memory.backend import SILENT_CAPS, Backend, Traits
@@ -159,9 +160,12 @@ class Described(Backend):
         self._open.pop(scope, None)
         self._deleted.add(scope)
         for slots in await self._names(scope):
-            for step in self._api.delete:
-                with suppress(NotFound):  # The clean-up goes on to look for what is left.
-                    await self._wait_for_task(step, slots, await self._client.send(step, {**slots, **which}))
+            await self._send_delete({**slots, **which})
+
+    async def _send_delete(self, slots: Slots) -> None:
+        for step in self._api.delete:
+            with suppress(NotFound):  # The clean-up goes on to look for what is left.
+                await self._wait_for_task(step, slots, await self._client.send(step, slots))
 
     async def _opened(self, scope: str) -> Slots:
         if scope not in self._open:
@@ -176,9 +180,22 @@ class Described(Backend):
                     slots = {**slots, "scope_id": self._client.at(step, "id", reply, str, int)}
                 if reply is not None:
                     await self._wait_for_task(step, slots, reply)
+                if self._api.find:
+                    await self._require_found(scope, slots)
             self._open[scope] = slots
             self._deleted.discard(scope)
         return self._open[scope]
+
+    async def _require_found(self, scope: str, slots: Slots) -> None:
+        """Clean-up takes a scope that `find` does not show for a deleted one, so none may be written to."""
+        async for _ in polling(self.settings.access.timeout / 10, 0.05, 2):
+            if await patiently(partial(self._names, scope)):
+                return
+        if self.traits.scope_delete:
+            await patiently(partial(self._send_delete, slots))
+        raise Failure(
+            f"{self._client.who}: find does not show a scope that was opened; check find.name and find.next"
+        )
 
     async def _names(self, scope: str) -> list[Slots]:
         """The slots for each of the server's scopes with that name. Only the server keeps their ids."""

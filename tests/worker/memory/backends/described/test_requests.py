@@ -277,3 +277,9 @@ def test_a_mark_that_names_another_field_is_noted(server):
 
     settings = described(server, add={"body": {"origin": "{mark}"}}, search={"mark": "id"})
     assert "A reply had no {mark} at search.mark = 'id', but other text." in drive(settings, steps)
+
+
+def test_a_scope_that_find_does_not_show_is_deleted_and_never_written_to():
+    with Zep() as server, pytest.raises(Failure, match=r"check find\.name"):
+        drive(described(server, "zep", timeout=2, find={"name": "title"}), add)
+    assert (len(server.sent("/graphs")), server.sent("/episodes"), server.scopes) == (1, [], {})

@@ -53,6 +53,7 @@ def through_zeps_sdk(server, http):
 
     assert list(zep.graph.list(search=SCOPE)) == []
     graph = zep.graph.create(name=SCOPE).uuid_
+    assert len(list(zep.graph.list(search=SCOPE))) == 1
     for text in TEXTS:
         wait(zep.graph.episode.add(graph, data=text, type="text", reference_time=DATE))
     listed = [edge.fact for edge in zep.graph.edge.list(graph, page_size=100)]
