@@ -96,6 +96,8 @@ class Described(Backend):
         return made
 
     async def settle(self, scope: str) -> None:
+        if self._api.open:  # A conversation that stored nothing is searched too.
+            await self._opened(scope)
         wait = self._api.wait
         if wait and "task" not in wait.slots:
             await self._client.wait(wait, await self._opened(scope))

@@ -283,3 +283,13 @@ def test_a_scope_that_find_does_not_show_is_deleted_and_never_written_to():
     with Zep() as server, pytest.raises(Failure, match=r"check find\.name"):
         drive(described(server, "zep", timeout=2, find={"name": "title"}), add)
     assert (len(server.sent("/graphs")), server.sent("/episodes"), server.scopes) == (1, [], {})
+
+
+def test_a_scope_that_got_no_write_can_be_searched():
+    async def for_a_question(backend):
+        async with backend.searchable("one"):
+            return await search(backend)
+
+    with Zep() as server:
+        drive(described(server, "zep"), lambda backend: backend.settle("one"))
+        assert drive(described(server, "zep"), for_a_question) == []
