@@ -66,6 +66,7 @@ def test_one_sweep_ranks_five_systems_at_their_providers_own_counts(alone, provi
         arms["openviking"]["url"] = stack.enter_context(
             openviking_server.openviking(program, folder, metered["openviking"], TOKEN)
         )
+        until(lambda: models["openviking"].counted)  # Its start goes on after it says that it is healthy.
         until(lambda: not alone.sql("SELECT 1 FROM meters WHERE called_at > now() - interval '5 s'"))
         for each in models.values():
             each.counted.clear()

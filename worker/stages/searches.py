@@ -3,6 +3,7 @@
 import asyncio
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 
@@ -88,7 +89,9 @@ class _Searches:
         self.failed: dict[int, str] = {}
 
     async def make(self) -> None:
-        async with self._backend.searchable(self._scope.name):
+        # A described server may not know a scope that holds nothing, which is then no sign of a wrong path.
+        is_empty = self._backend.settings.api and (not self._scope.written or self._scope.listed == 0)
+        async with nullcontext() if is_empty else self._backend.searchable(self._scope.name):
             await gather_or_cancel(map(self._search, self._questions))
             timed_once = dict(self.made)
             while queued := self._calls.queued(timed_once):

@@ -56,6 +56,17 @@ def test_the_guide_prints_what_it_shows_with_the_examples_files(memsweep, exampl
     assert len((EXAMPLE / "shelves.toml").read_text().splitlines()) < 30
 
 
+def test_a_conversation_of_which_nothing_was_kept_is_scored(memsweep, example):
+    with Zep() as zep:
+        shelves = {"backend": "http", "url": example, "options": {"api": EXAMPLE / "shelves.toml"}}
+        file = memsweep.sweep(
+            benchmark=FIRST, arms={"mine": shelves, "zep": arm(zep, "zep")}, filters={"min_messages": 999}
+        )
+        reports = memsweep.run(file, "--json").json["runs"]
+
+    assert [each["scored"] for each in reports] == [5, 5]
+
+
 def test_a_description_is_frozen_and_only_a_change_of_its_content_is_a_changed_setting(memsweep, example):
     mine, text = memsweep.folder / "mine.toml", (EXAMPLE / "shelves.toml").read_text()
     mine.write_text(text)
