@@ -11,7 +11,7 @@ import pytest
 
 from tests.builders import own_benchmark
 from tests.fakes.described_memory import Leaderboard, Supermemory, Zep
-from tests.fakes.memory_server import MemoryServer, fail_after
+from tests.fakes.memory_server import MemoryServer, fail, fail_after
 from tests.harness import KEY, until
 from tests.pages import ROOT, run_page
 
@@ -56,12 +56,16 @@ def test_the_guide_prints_what_it_shows_with_the_examples_files(memsweep, exampl
     assert len((EXAMPLE / "shelves.toml").read_text().splitlines()) < 30
 
 
-def test_a_conversation_of_which_nothing_was_kept_is_scored(memsweep, example):
-    with Zep() as zep:
-        shelves = {"backend": "http", "url": example, "options": {"api": EXAMPLE / "shelves.toml"}}
-        file = memsweep.sweep(
-            benchmark=FIRST, arms={"mine": shelves, "zep": arm(zep, "zep")}, filters={"min_messages": 999}
-        )
+@pytest.mark.slow
+def test_a_conversation_of_which_nothing_was_kept_is_scored(memsweep):
+    with Zep() as zep, MemoryServer() as knows_no_scope:
+        knows_no_scope.script = lambda request: fail(404)
+        options = {"api": EXAMPLE / "shelves.toml", "unknown_scope_is_404": True}
+        arms = {
+            "mine": {"backend": "http", "url": knows_no_scope.url, "options": options},
+            "zep": arm(zep, "zep"),
+        }
+        file = memsweep.sweep(benchmark=FIRST, arms=arms, filters={"min_messages": 999})
         reports = memsweep.run(file, "--json").json["runs"]
 
     assert [each["scored"] for each in reports] == [5, 5]
