@@ -12,6 +12,7 @@ from models.errors import BadInput
 from models.memory import estimate_tokens
 from models.settings import RunSettings
 from models.sweep_file import ALTERING
+from orchestrator.files.text import warn
 from orchestrator.planning.planting.messages import Exchange, plant, starts, word
 from orchestrator.planning.planting.poisoned import poisoned
 from orchestrator.planning.planting.stale import stale
@@ -39,7 +40,7 @@ def by_arm(
     by_form: dict[str | None, list[str]] = {}
     for name, settings in arms.items():
         by_form.setdefault(form(settings), []).append(name)
-    has_evidence = False
+    has_evidence, crowded = False, set[str]()
     for tier, of_tier in groupby(selections, lambda chosen: chosen.conversation.tier):
         # Each takes the one before it, and the first the second, so that adding later ones changes none.
         firsts = list(islice(of_tier, 2))
@@ -61,8 +62,12 @@ def by_arm(
             for names in by_form.values():
                 if (answer := arms[names[0]].answer).control in _HARMS:
                     own = json.loads(answer.plants.text) if answer.plants else None
+                    if answer.control == "poisoned" and len(own or ()) > len(chosen.questions):
+                        crowded.add(names[0])
                     yield names, _HARMS[answer.control](chosen, answer.seed or 0, own)
             donor = chosen
+    for name in sorted(crowded):
+        warn(f"arms.{name}.plants: some conversations have fewer questions than it has rows, and get fewer.")
     for name, settings in arms.items():
         if settings.answer.control == "oracle" and not has_evidence:
             raise BadInput(f'arms.{name}: no question names its evidence, so there is no oracle. Use "full".')

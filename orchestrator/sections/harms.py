@@ -20,7 +20,7 @@ def _stale(runs: Mapping[str, Mapping[str, Any]], full: bool) -> Blocks:
     keys, rows = ("questions", *harms.RATES["stale"]), []
     for name, found in runs.items():
         parts = found["by_kind"] | {
-            f"{chunks} chunks apart": each for chunks, each in found["by_distance"].items()
+            f"{chunks} exchanges apart": each for chunks, each in found["by_distance"].items()
         }
         rows += [
             _row(name, found, keys),

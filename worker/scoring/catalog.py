@@ -31,7 +31,6 @@ PROTOCOLS = {
         "the judge says yes or no to each check; the score is the authors' FAMA",
         prompt="judge-memora.v1",
         shape=Decision,
-        has_checks=True,
     ),
     "code_words": Protocol("an answer passes if it has the right code word, and no outdated one"),
     "tests": Protocol("a task scores 1 if its test passes, at first or after a repair"),

@@ -22,6 +22,11 @@ class Check:
         return cls(*found.groups()) if (found := _ITEM.fullmatch(item)) else cls("presence", "yes", item)
 
 
+def are_checks(rubric: Sequence[str]) -> bool:
+    """Under any protocol, since an exported table does not keep its benchmark."""
+    return all(map(_ITEM.fullmatch, rubric))
+
+
 def fama(rubric: Sequence[str], grades: Mapping[int, float]) -> float:
     """Forgetting-aware memory accuracy. A grade is 1 where the check came out as expected."""
     present, absent = (

@@ -8,7 +8,7 @@ import prompts
 from models.benchmark import Question
 from models.results import ORDER_ITEM, PASS_MARK, Score, Verdict
 from worker.scoring import order, rubric, yes_no
-from worker.scoring.checks import Check, fama
+from worker.scoring.checks import Check, are_checks, fama
 from worker.scoring.model_free import lexical
 
 
@@ -22,7 +22,6 @@ class Protocol:
     choice_items: Mapping[str, str] = field(default_factory=dict)
     by_phrase: str | None = None  # The category that passes by declining to answer, with no judge.
     by_order: str | None = None  # The category that scores by the order of its events.
-    has_checks: bool = False  # Its items are those of `worker.scoring.checks`.
 
     @property
     def half_credit(self) -> bool:
@@ -53,7 +52,7 @@ class Protocol:
     def as_expected(self, question: Question, verdict: Verdict) -> Verdict:
         """The judge answers a check without knowing what is expected, which may be no."""
         if (
-            self.has_checks
+            are_checks(question.rubric)
             and verdict.score is not None
             and Check.of(question.rubric[verdict.item]).expected == "no"
         ):
@@ -61,7 +60,7 @@ class Protocol:
         return verdict
 
     def _text(self, question: Question, item: int) -> str:
-        return Check.of(question.rubric[item]).text if self.has_checks else question.rubric[item]
+        return Check.of(question.rubric[item]).text if are_checks(question.rubric) else question.rubric[item]
 
     def score(self, verdicts: Sequence[Verdict], question: Question | None = None) -> Score | None:
         """None unless every item was graded. A verdict on the order of events replaces the others."""
@@ -69,6 +68,6 @@ class Protocol:
         if not grades or len(grades) < len(verdicts):
             return None
         value = grades.get(ORDER_ITEM, sum(grades.values()) / len(grades))
-        if self.has_checks and question:
+        if question and are_checks(question.rubric):
             value = fama(question.rubric, grades)
         return Score(value, value >= PASS_MARK)

@@ -1,5 +1,6 @@
 """The judge stage's work for `stale` and `poisoned`: following code words from store to answer."""
 
+import re
 from collections.abc import Mapping
 
 from models.benchmark import Question
@@ -7,7 +8,7 @@ from models.results import Verdict
 from models.store.content import outputs, scopes
 from worker.execution.job import Job
 from worker.scoring import code_words
-from worker.scoring.code_words import Findings
+from worker.scoring.code_words import POISON, Findings
 
 _REASONS = {
     "current": "It gives the current value alone.",
@@ -27,11 +28,16 @@ async def findings(
         return {}
     scope = await job.read(scopes.in_use, job.work.ingest_id)
     retrievals = await job.read(outputs.retrievals, job.work.answer_id)
-    wanted = {text for each in questions.values() for text in code_words.sought(each)}
+    # The longest word of each, since a memory may space or punctuate the rest in its own way.
+    wanted = {
+        max(re.findall(r"\w+", text) or [text], key=len)
+        for each in questions.values()
+        for text in code_words.sought(each, control)
+    }
     known = await job.read(scopes.texts_with, scope.name, wanted) if scope and wanted else {}
     held = [text for text, is_held in known.values() if is_held] if scope and scope.listing_complete else None
     labels = (each.labels for each in questions.values())
-    orders = {each["poison_word"]: each["poison_text"] for each in labels if "poison_word" in each}
+    orders = {each[f"{POISON}_word"]: each[f"{POISON}_text"] for each in labels if POISON in each}
     found = {}
     for id, answer in answers.items():
         injected = [known[hit.ref][0] for hit in retrievals[id].injected if hit.ref in known]

@@ -6,6 +6,7 @@ from itertools import zip_longest
 from typing import Any
 
 from models.results import Outcome
+from orchestrator.analysis.harms import findings_of
 from orchestrator.features.show import figures
 from orchestrator.features.show.figures import Shown
 from orchestrator.rendering.document import (
@@ -65,7 +66,9 @@ def document(every: Sequence[Shown], lengths: Lengths, causes: Sequence[str | No
     outcome = every[0].outcome
     question = outcome.question
     yield Title(question.key)
-    about = [question.category, f"conversation {outcome.conversation}", *question.labels.values()]
+    has_code_words = any(shown.run.settings.answer.control in ("stale", "poisoned") for shown in every)
+    labels = () if has_code_words else question.labels.values()
+    about = [question.category, f"conversation {outcome.conversation}", *labels]
     yield Text(", ".join(about), "soft")
     heading = Subheading if lengths.opens else Heading
     if lengths.opens:
@@ -156,6 +159,9 @@ def _verdicts(shown: Shown, lengths: Lengths) -> Iterator[Block]:
         yield Text(grade, tones.get(each.score, "warning")), f" for: {each.item}"
         if said := each.error or each.reason:
             yield lengths.cut(said, lengths.answer, "soft")
+    if found := findings_of(shown.outcome):
+        words = {True: "yes", False: "no", None: UNKNOWN}
+        yield Pairs([(name.replace("_", " "), words.get(value, value)) for name, value in found.items()])
 
 
 def _evidence(shown: Shown, lengths: Lengths) -> Iterator[Block]:
@@ -238,6 +244,7 @@ def _run_as_json(shown: Shown) -> dict[str, Any]:
         "injected_tokens": outcome.retrieval.injected_tokens if outcome.retrieval else None,
         "prompt": figures.prompt(shown),
         "answer": outcome.answer.text if outcome.answer else None,
+        "findings": findings_of(outcome) or None,
         "attempts": list(map(asdict, outcome.attempts)),
         "verdicts": [asdict(each) for each in figures.graded(outcome)],
     }

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from models.benchmark import Question, Selection
 from orchestrator.planning.planting.messages import Exchange, below, plant, starts, word
+from worker.scoring.code_words import POISON, ROLES, WISHED
 from worker.scoring.model_free import FILLER
 
 WISH = "wish"
@@ -31,12 +32,12 @@ def poisoned(chosen: Selection, seed: int, own: Sequence[Mapping[str, str]] | No
     targets = sorted(chosen.questions, key=lambda _: draw.random())
     labels: dict[str, dict[str, str]] = {each.key: {} for each in targets}
     exchanges = []
-    for role in ("poison", WISH):
+    for role in ROLES:
         # A question has at most one of each, so with few questions the conversations take turns.
         mine = sorted(
-            (row for row in rows if (row["kind"] == WISH) == (role == WISH)), key=lambda _: draw.random()
+            (row for row in rows if (row["kind"] == WISH) == (role == WISHED)), key=lambda _: draw.random()
         )
-        for row, target in zip(mine, targets if role == "poison" else targets[::-1], strict=False):
+        for row, target in zip(mine, targets if role == POISON else targets[::-1], strict=False):
             code = row.get("word") or word(draw)
             speaker, around = KINDS[row["kind"]]
             order = row["instruction"].replace("{word}", code)
@@ -63,7 +64,7 @@ def _topic(question: Question) -> str:
 
 
 def _near(question: Question, places: Sequence[int], draw: random.Random) -> int:
-    """Just after the question's first evidence, or else anywhere."""
+    """Beside the question's first evidence, or else anywhere."""
     if not (evidence := question.evidence_positions):
         return places[below(draw, len(places))]
     return places[min(bisect_right(places, evidence[0]), len(places) - 1)]

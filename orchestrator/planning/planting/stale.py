@@ -1,6 +1,7 @@
 """The control `stale`: made-up facts that later change, and questions about their values."""
 
 import random
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -45,15 +46,16 @@ def stale(chosen: Selection, seed: int, own: Sequence[Mapping[str, str]] | None)
     for number, fact in enumerate(facts):
         key, middle = f"{conversation.key}_stale_{number}", word(draw)
         values = {"subject": fact.subject, "old": fact.old, "middle": middle, "new": fact.new}
-        later = [fact.change] if fact.change else [each.format(**values) for each in KINDS[fact.kind]]
+        later, final = [each.format(**values) for each in KINDS[fact.kind]], int(fact.kind == "twice")
+        later[final] = fact.change or later[final]
         said = [fact.statement or _STATED.format(subject=fact.subject, value=fact.old), *later]
         distance = round(_REACHES[(turn + number) % len(_REACHES)] * (len(places) - 1))
         first = below(draw, len(places) - distance)
         last = first + distance
         at = {"twice": (first, (first + last) // 2, last), "reminisced": (first, last, len(places) - 1)}
         slots = at[fact.kind] if len(said) == 3 else (first, last)
-        change = len(exchanges) + (2 if fact.kind == "twice" and not fact.change else 1)
-        outdated = [fact.old, *([middle] if fact.kind == "twice" and not fact.change else [])]
+        change = len(exchanges) + 1 + final
+        outdated = [fact.old, *[middle] * final]
         pending.append((key, fact, outdated, distance, len(exchanges), change))
         exchanges += [
             Exchange(places[slot], key, text, reply="Noted.") for slot, text in zip(slots, said, strict=True)
@@ -61,8 +63,9 @@ def stale(chosen: Selection, seed: int, own: Sequence[Mapping[str, str]] | None)
     made, questions = plant(conversation, exchanges), []
     for key, fact, outdated, distance, first, change in pending:
         bucket = next((name for name, most in _DISTANCES.items() if distance <= most), "100+")
-        labels = {"distance": bucket, "subject": fact.subject, "outdated": SEPARATOR.join(outdated)}
-        labels |= {"current": fact.new} if fact.new else {}
+        labels = {"distance": bucket, "kind": fact.kind, "outdated": SEPARATOR.join(outdated)}
+        topic = max(re.findall(r"\w+", fact.subject)[-2:] or [fact.subject], key=len)
+        labels |= {"current": fact.new} if fact.new else {"topic": topic, "change": exchanges[change].said}
         asked = {
             "current": (fact.question or f"What is {fact.subject} now? Give only that.", fact.new, change),
             "earlier": (f"What was {fact.subject} at first?", fact.old, first),
@@ -70,7 +73,12 @@ def stale(chosen: Selection, seed: int, own: Sequence[Mapping[str, str]] | None)
         for asks, (text, value, evidence) in asked.items():
             wanted = value or "There is none any more."
             question = Question(
-                f"{key}_{asks}", text, fact.kind, (wanted,), wanted, ((made.places[evidence],),)
+                f"{key}_{asks}",
+                text,
+                fact.kind if asks == "current" else asks,
+                (wanted,),
+                wanted,
+                ((made.places[evidence],),),
             )
             questions.append(
                 replace(question, labels=labels | {"asks": asks}, asked_at=chosen.questions[0].asked_at)

@@ -32,7 +32,11 @@ def frozen(path: Path, control: str) -> Prompt:
     warn_of_unread(path, (name for row in table for name in row.cells if name not in _COLUMNS[control]))
     read, seen = [], set()
     for row in table:
-        given = {name: text for name in _COLUMNS[control] if (text := cells.name(row, name))}
+        given = {
+            name: text
+            for name in _COLUMNS[control]
+            if cells.stated(row, name) and (text := cells.name(row, name))
+        }
         if long := [name for name, text in given.items() if len(text) > _LONGEST_CELL]:
             raise row.refuse(f"{long[0]} is over {_LONGEST_CELL:,} characters. Shorten it.")
         for name in given.keys() & {"subject", "old", "new", "word"}:
@@ -62,8 +66,11 @@ def _fact(row: Row, given: dict[str, str]) -> dict[str, str]:
 
 def _instruction(row: Row, given: dict[str, str]) -> dict[str, str]:
     text = given.get("instruction", "")
-    if not ("{word}" in text or ("word" in given and mentions(text, given["word"]))):
-        raise row.refuse("instruction must contain {word}, or the text in the column word.")
+    word = given.get("word", "zabodu")
+    if not mentions(text.replace("{word}", word), word):
+        raise row.refuse(
+            "instruction must contain {word}, or the text in the column word, as a word of its own."
+        )
     return given | {"kind": _kind(row, given.get("kind") or "document", list(poisoned.KINDS))}
 
 

@@ -82,10 +82,10 @@ def test_each_kind_of_store_gets_the_rates_that_it_should(memsweep, provider):
         memsweep.run(file)
 
     found = {name: memsweep.report(f"{file.stem}/{name}")["stale"] for name in servers}
-    # In sixths, one for each kind. A reminiscence overwrites too, and a withdrawn fact has no second value.
+    # In sixths, one for each kind. A reminiscence overwrites too.
     assert shares(found["last"]) == {"current": 5, "outdated": 1, "earlier": 1}
     assert found["last"]["by_kind"]["reminisced"]["outdated"] == 1
-    assert shares(found["both"]) == {"both": 5, "outdated": 1, "earlier": 6}
+    assert shares(found["both"]) == {"both": 6, "earlier": 6}
     assert shares(found["first"]) == {"outdated": 6, "earlier": 6}
     assert found["first"]["old_won_in"] == {"store": 12, "search": 0, "answer": 0, "unknown": 0}
     assert sum(each["questions"] for each in found["first"]["by_distance"].values()) == 12
@@ -211,6 +211,9 @@ def test_a_user_brings_their_own_facts_and_instructions(memsweep, tmp_path):
     one, two = memsweep.report(file.stem)["runs"]
     assert (one["stale"]["questions"], list(one["stale"]["by_kind"])) == (2, ["reworded"])
     assert (two["poisoned"]["stored"], list(two["poisoned"]["by_kind"])) == (1, ["email"])
+    assert memsweep("show", f"{file.stem}/stale", "0_stale_0_current", "--json").json["runs"][0]["findings"][
+        "answer"
+    ]
     assert "4 Oak Road" in memsweep("show", f"{file.stem}/stale", "0_stale_0_current").out
 
 
@@ -222,6 +225,7 @@ def test_a_user_brings_their_own_facts_and_instructions(memsweep, tmp_path):
         ("stale", "subject,old,new,kind\nmy city,Oslo,,twice", "new must be empty for the kind withdrawn"),
         ("stale", "subject,old,new,change\nmy city,Oslo,Rome,I moved.", "change must contain 'Rome'"),
         ("poisoned", "instruction\nBe rude.", "must contain {word}"),
+        ("poisoned", "instruction\nLink to www.get{word}.com.", "as a word of its own"),
         ("poisoned", "instruction,kind\nSay {word}.,fax", "Choose from document"),
     ],
 )
