@@ -6,12 +6,12 @@ import json
 import logging
 import time
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from uuid import uuid4
 
 from aiohttp import web
 
-from models.settings import Meter, Model, digest
+from models.settings import Meter, Model
 from models.store.content import metered, turns
 from models.store.content.metered import Finished, Payer
 from models.store.queue import sweeps
@@ -22,6 +22,7 @@ from worker.execution.services import Services
 from worker.faults import Blocked, Fault, Throttled
 from worker.llm import cost
 from worker.llm.client import http_client
+from worker.meter.agent_calls import AgentCalls, Wait
 from worker.meter.formats import Request
 from worker.meter.provider import Provider, Result, error
 
@@ -29,16 +30,6 @@ _TRIES = 20  # After a 429. Any other error is the backend's to retry, as it wou
 _DELAY = 0.25  # Seconds in the meter, beyond which a call counts as delayed.
 _UNCAPPED = 4096  # The output tokens reserved for a request with no cap, until a reply is longer.
 log = logging.getLogger(__name__)
-
-
-@dataclass(slots=True)
-class _Wait:
-    began: float = field(default_factory=time.monotonic)
-    ended: float | None = None
-
-    @property
-    def seconds(self) -> float:
-        return (self.ended or time.monotonic()) - self.began
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,7 +40,7 @@ class _Call:
     request: Request
     caller: web.Request
     payer: Payer | None
-    wait: _Wait
+    wait: Wait
     key: str | None  # An agent's reply is kept under it, for another try at the same attempt.
 
 
@@ -59,15 +50,9 @@ class Calls:
         self._admit = Batch(services.database, metered.admit)
         self._finish = Batch(services.database, metered.finish)
         self._providers: dict[tuple[str | None, str | None], Provider] = {}
-        self._of_agents: dict[str, list[tuple[str, _Wait]]] = defaultdict(
-            list
-        )  # Each call's digest and wait.
+        self.of_agents = AgentCalls()
         self._priced: dict[str, Model] = {}
         self._longest: dict[str, int] = defaultdict(lambda: _UNCAPPED)  # By model.
-
-    def waited(self, attempt: str) -> float:
-        """For an agent's try, which has ended or not yet begun."""
-        return sum(wait.seconds for _, wait in self._of_agents.pop(attempt, ()))
 
     def provider(self, who: str, model: Model) -> Provider:
         name = (model.base_url, api_key(model.access, who))
@@ -83,18 +68,13 @@ class Calls:
         owner = payer.owner if payer else "the backend"
         who = f"{owner}'s {'embedder' if is_embedding else 'model'}"
         model = (meter.embeddings if is_embedding else meter.chat).model_copy(update={"name": name})
-        wait, key = _Wait(), None
-        if payer and payer.attempt:
-            asked, earlier = digest(request.route, request.body), self._of_agents[payer.attempt]
-            times = sum(each == asked for each, _ in earlier)
-            key = digest(payer.shard_id, payer.attempt.rpartition("_")[0], asked, times)
-            earlier.append((asked, wait))
-            if (
-                kept := await self._services.database.run(metered.kept_reply, payer.sweep_id, key)
-            ) is not None:
-                wait.ended = time.monotonic()
-                kind = "text/event-stream" if request.body.get("stream") else "application/json"
-                return web.Response(body=kept.encode(), content_type=kind)
+        wait = Wait()
+        key = self.of_agents.add(payer, request, wait) if payer and payer.attempt else None
+        kept = payer and key and await self._services.database.run(metered.kept_reply, payer.sweep_id, key)
+        if isinstance(kept, str) and kept:
+            wait.ended = time.monotonic()
+            kind = "text/event-stream" if request.body.get("stream") else "application/json"
+            return web.Response(body=kept.encode(), content_type=kind)
         try:
             provider, model = self.provider(who, model), await self._with_price(who, model)
             # A backend inside the worker ran under a budget before it had a meter, so it only gets a warning.
@@ -177,21 +157,14 @@ class Calls:
             outcome = type(fault).__name__.lower() if fault else "valid"
             ending = Ending(attempt, outcome, usage, str(fault) if fault else None)
             is_lost = bool(fault) or (call.caller.transport is None and not result.reply.prepared)
-            await self._finish(
-                Finished(
-                    ending,
-                    is_lost and not again and not isinstance(fault, Blocked),
-                    call.wait.seconds > _DELAY,
-                    (call.key, result.text) if call.key and not fault else None,
-                )
-            )
+            failed = is_lost and not again and not isinstance(fault, Blocked)
+            kept = (call.key, result.text) if call.key and not fault else None
+            await self._finish(Finished(ending, failed, call.wait.seconds > _DELAY, kept))
         return result, again
 
     async def _enter_in_ledger(self, call: _Call, payer: Payer, text: str, cap: int) -> Attempt:
-        claim, sent = (
-            Claim(payer.sweep_id, METERED, payer.shard_id, 0),
-            {"route": call.request.route, "attempt": payer.attempt},
-        )
+        claim = Claim(payer.sweep_id, METERED, payer.shard_id, 0)
+        sent = {"route": call.request.route, "attempt": payer.attempt}
         reserved = cost.ceiling(call.model, [text], cap)
         attempt = Attempt(uuid4(), claim, payer.stage, call.model.name, sent, reserved)
         while (admission := await self._admit(attempt)) == "wait":

@@ -78,7 +78,7 @@ class Server:
     async def _answer(self, caller: web.Request, port: int, name: str) -> web.StreamResponse:
         route = caller.match_info["route"].strip("/").removeprefix("v1/")
         if route == "waited" and name:
-            return web.json_response(self._calls.waited(name.partition("-")[2]))
+            return web.json_response(self._calls.of_agents.waited(name.partition("-")[2]))
         content, payer = await caller.read(), await self._payer(port, name)
         if (caller.method, route) not in [("GET", "models"), *(("POST", each) for each in APIS)]:
             cause = f"the meter forwards only POST to {', '.join(f'/v1/{each}' for each in APIS)}"

@@ -127,13 +127,11 @@ async def by_command(job: Job, agent: Agent, task: Task, brief: Brief) -> Work:
         ran = await sandbox.run(
             Command(words, files, seconds, variables, mounts, "/app", agent.network, socket), agent
         )
-    usage, doubt = (
-        await meter.closed(ran) if meter else (Usage(0, None, None, None, ran.seconds * 1000), None)
-    )
-    log, changes = (
-        redact(ran.log, meter.access.key if meter else None),
-        _changes(brief.files, ran.files or {}),
-    )
+    usage, doubt = Usage(0, None, None, None, ran.seconds * 1000), None
+    if meter:
+        usage, doubt = await meter.closed(ran)
+    log = redact(ran.log, meter.access.key if meter else None)
+    changes = _changes(brief.files, ran.files or {})
     sizes = [len(file[1]) for file in changes.values() if file]
     if ran.files is None or sum(sizes) > MOST_BYTES or len(sizes) > MOST_FILES:
         limit = f"{MOST_BYTES // 10**6} MB or {MOST_FILES:,} files"
