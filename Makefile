@@ -13,7 +13,7 @@ test: $(READY)
 	$(BIN)/pytest -n 3 --dist worksteal -m 'not slow'
 
 test-slow: $(READY) .venv/test-model  ## Real models and memory systems, installs, several hosts, and the longest scenarios.
-	$(BIN)/pytest -n 2 --dist worksteal -m slow
+	$(BIN)/pytest -n 3 --dist worksteal -m slow
 
 hindsight: $(READY) .venv/hindsight/ready  ## Tests against a real Hindsight server. RECORD=1 saves its replies anew.
 	HINDSIGHT_PROGRAM=.venv/hindsight/bin/hindsight-api $(BIN)/pytest tests/peers/test_hindsight_server.py

@@ -11,7 +11,7 @@ from worker.memory.catalog import BACKENDS
 ROOT = Path(__file__).parents[1]
 PACKAGES = ("models", "prompts", "worker", "orchestrator")
 SUFFIXES = {".py", ".html", ".css", ".js", ".lua", ".toml", ".txt"}
-ORDINARY_WORDS = {"custom", "sample", "builtin", "http"}
+ORDINARY_WORDS = {"custom", "sample", "tasks", "builtin", "http"}
 MAY_NAME_ANY = (
     r"orchestrator/benchmarks/catalog\.py",
     r"worker/scoring/catalog\.py",

@@ -10,7 +10,6 @@ import time
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from models.sweep_file import SweepFile
 from orchestrator.infrastructure import local_mode
 from orchestrator.infrastructure.connections import DATABASE_VARIABLE, REDIS_VARIABLE, urls
 from orchestrator.infrastructure.local import processes, server
@@ -18,6 +17,7 @@ from orchestrator.rendering.console import say
 from worker.machine import folders
 
 if TYPE_CHECKING:
+    from models.sweep_file import SweepFile
     from orchestrator.operations.meters import Meters
 
 DEFAULT_SLOTS = 48
@@ -65,7 +65,7 @@ class Supervisor:
         self._others.append(self._start(["flower", "--port", str(port), "--view-port", str(view)]))
         self.flower_url, self.view_url = f"http://127.0.0.1:{port}/tasks", f"http://127.0.0.1:{view}"
 
-    def start_meters(self, file: SweepFile) -> None:
+    def start_meters(self, file: "SweepFile") -> None:
         if any(arm.meter and arm.meter.port for arm in file.arms.values()):
             from orchestrator.operations.meters import Meters
             from orchestrator.planning.meters import by_port

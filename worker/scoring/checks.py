@@ -1,4 +1,4 @@
-"""Memora's rubric items, which are yes-or-no checks of presence or absence, and its score."""
+"""Rubric items that are yes-or-no checks of presence or absence, and their score."""
 
 import re
 from collections.abc import Mapping, Sequence

@@ -40,6 +40,7 @@ def requests(server, path):
     return sum((each.method, each.path) == ("POST", path) for each in server.requests)
 
 
+@pytest.mark.slow
 def test_a_revision_on_beam_pays_only_for_what_differs_and_plan_foretells_it(memsweep, provider):
     beam = {"name": "beam", "path": shared("beam"), "conversations": "0,1", "sample": 10}
     arms = {"facts": {"strategy": "facts", "top_k": 20}, "raw": {"top_k": 3}}
@@ -104,6 +105,7 @@ def test_a_revision_of_an_unchanged_file_measures_the_server_anew(memsweep, prov
     assert memsweep.sql(rows, file.stem) == [(2, "v1", True)]
 
 
+@pytest.mark.slow
 def test_revisions_that_overlap_or_are_reused_pay_for_no_call_twice(memsweep, provider):
     provider.latency = 1
     settings = {"benchmark": TWO, "arms": {"facts": {"strategy": "facts"}}, **roles(provider)}

@@ -20,6 +20,7 @@ def table(path, **columns):
     return path
 
 
+@pytest.mark.slow
 def test_a_server_that_drops_every_second_hit_fails_the_gate_on_recall(memsweep, tmp_path):
     beam = {"name": "beam", "path": shared("beam"), "conversations": "0-4"}
     with MemoryServer(flavour="official") as whole, Halving(flavour="official") as half:

@@ -38,6 +38,7 @@ def site(memsweep):
     memsweep.processes.pop().kill()
 
 
+@pytest.mark.slow
 def test_every_link_leads_to_a_page_on_which_stored_text_stays_text(memsweep, site, tmp_path):
     asked = [{"id": MARKUP, "question": MARKUP, "answer": "Miso", "category": MARKUP, "evidence": "1"}]
     said = [{"role": "user", "content": f"The cat {MARKUP}"}]
