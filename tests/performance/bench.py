@@ -65,7 +65,9 @@ def limit_bound(label, least_use, most_refused, **limits):
 
 
 def accounts(harness, file, calls):
-    ledger, plan = harness.status(file.stem)["ledger"], harness("plan", file, "--json").json
+    ledger = harness.status(file.stem)["ledger"]
+    # Under another name, since the plan of a stored sweep counts only what is left.
+    plan = harness("plan", file, "--set", "name=unrun", "--json").json
     ours = ledger["input_tokens"] + ledger["output_tokens"]
     theirs = sum(call.input_tokens + call.output_tokens for call in calls)
     yield Figure("ledger's tokens: error", f"{ours:,} / {theirs:,}", abs(ours - theirs), at_most=0)

@@ -25,6 +25,7 @@ def test_three_arms_score_all_of_100k_on_two_workers_and_share_their_extractions
     arms = {name: arm | {"context_tokens": 4000} for name, arm in STRATEGIES.items()}
     file = alone.sweep(benchmark=beam(), arms=arms, **roles(provider))
 
+    plan = alone("plan", file, "--json").json
     raw, facts, hybrid = alone.run(file, "--json").json["runs"]
 
     for report in (raw, facts, hybrid):
@@ -37,7 +38,6 @@ def test_three_arms_score_all_of_100k_on_two_workers_and_share_their_extractions
     assert ledger["calls"] == provider.count()
     assert ledger["input_tokens"] == sum(call.input_tokens for call in provider.calls)
     assert ledger["output_tokens"] == sum(call.output_tokens for call in provider.calls)
-    plan = alone("plan", file, "--json").json
     assert plan["calls"] == pytest.approx(ledger["calls"], rel=0.05)
     assert plan["input_tokens"] == pytest.approx(ledger["input_tokens"], rel=0.25)
     assert all("stage=judge " in worker.log.read_text() for worker in alone.processes)
