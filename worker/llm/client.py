@@ -7,6 +7,7 @@ import ssl
 import time
 from collections import defaultdict
 from collections.abc import Hashable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib import import_module
 from typing import Any
@@ -223,6 +224,9 @@ def limits_in(headers: Mapping[str, str]) -> RateLimits:
 def load_sdk() -> None:
     """It takes as long as all else that a worker imports, so a worker starts on its shards without it."""
     import_module("openai")
+    # The SDK reads `httpx` from `sys.modules`, and fails if a backend's thread has it half imported.
+    with suppress(ModuleNotFoundError):
+        import_module("httpx")
 
 
 def http_client() -> httpx2.AsyncClient:
