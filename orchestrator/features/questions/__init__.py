@@ -1,0 +1,1 @@
+"""Having a model write questions about a user's own logs."""
