@@ -17,9 +17,10 @@ _NEXT_TOKEN = re.compile(r"[^\s,\ufeff]|\Z")  # Joined files may each have broug
 _LONGEST_TOKEN = 16  # A value or an error this near the end of what has been read may change with more text.
 
 
-def read(path: Path) -> object:
+def read(path: Path, data: bytes | None = None) -> object:
+    """`data` is the content, if it has been read already."""
     try:
-        value = json.loads(text.decode(path, text.read_bytes(path)))
+        value = json.loads(text.decode(path, text.read_bytes(path) if data is None else data))
     except (ValueError, RecursionError) as error:
         raise _refusal(path, 1, 0, error) from None
     text.check_depth(path, value)

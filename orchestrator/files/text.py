@@ -7,6 +7,7 @@ import re
 import zlib
 from collections.abc import Iterable, Iterator
 from functools import cache
+from io import BufferedReader
 from itertools import chain, islice
 from pathlib import Path
 
@@ -42,22 +43,28 @@ def blocks(path: Path, limit: int, what: str = "file") -> Iterator[bytes]:
     try:
         with path.open("rb") as file:
             check_size(path, path.stat().st_size, limit)
-            stream = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(b"\x1f\x8b") else file
-            size, block = 0, bytearray()
-            while more := stream.read(4 if block else BLOCK):
-                size += len(more)
-                block += more
-                check_size(path, size, limit)
-                check_size(path, len(block), MAX_HELD)
-                # A block must not end inside a character, or it would not be valid in its own encoding.
-                if block[-2:].isascii():
-                    yield bytes(block)
-                    block.clear()
-            yield bytes(block)
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise BadInput(f"{path}: cut off or damaged ({error}). Copy the file again.") from None
+            yield from unpacked(path, file, limit)
     except OSError as error:
         raise BadInput(f"Cannot read the {what} {path}: {error.strerror}.") from None
+
+
+def unpacked(path: Path, file: BufferedReader, limit: int) -> Iterator[bytes]:
+    """`blocks` of a file that is open. `path` only names it."""
+    try:
+        stream = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(b"\x1f\x8b") else file
+        size, block = 0, bytearray()
+        while more := stream.read(4 if block else BLOCK):
+            size += len(more)
+            block += more
+            check_size(path, size, limit)
+            check_size(path, len(block), MAX_HELD)
+            # A block must not end inside a character, or it would not be valid in its own encoding.
+            if block[-2:].isascii():
+                yield bytes(block)
+                block.clear()
+        yield bytes(block)
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise BadInput(f"{path}: cut off or damaged ({error}). Copy the file again.") from None
 
 
 def decoded(path: Path, pieces: Iterable[bytes]) -> Iterator[str]:

@@ -8,10 +8,12 @@ from pathlib import Path
 
 from models.benchmark import Conversation, Message
 from models.errors import BadInput
+from models.sweep_file import BenchmarkSection
 from orchestrator.benchmarks.custom import records as custom_records
 from orchestrator.benchmarks.custom import schema
 from orchestrator.benchmarks.custom.records import Records, identifier, matching
 from orchestrator.benchmarks.notices import warn_of_unread
+from orchestrator.benchmarks.selection import choose_conversations
 from orchestrator.files import cells, json_records, rows
 from orchestrator.files.reader import read_rows, records_at
 from orchestrator.files.rows import Row
@@ -49,6 +51,19 @@ def logs(path: Path) -> Iterator[Log]:
             (identifier(row, "slice") or "").casefold() or None,
         )
     _warn(path, records)
+
+
+def histories(section: BenchmarkSection) -> Iterator[Conversation]:
+    """The conversations as a sweep with this section sees them, one at a time and without questions."""
+    if section.path is None:
+        raise BadInput("benchmark.path is missing. Set it to your conversations, as JSON Lines or JSON.")
+    records = Records()
+    keys = [key for key, _ in _conversations(section.path, Records())]
+    chosen = set(choose_conversations(section.conversations, keys, TIER))
+    for key, row in _conversations(section.path, records):
+        if key in chosen:
+            yield Conversation(TIER, key, records.messages(row), ())
+    _warn(section.path, records)
 
 
 class Custom:
