@@ -8,6 +8,7 @@ from typing import Literal
 from models.tasks import Task
 
 Unit = Literal["pair", "session"]
+MODEL_WRITTEN = "model-written"  # How the label `source` starts, on a question that a model wrote.
 
 
 @dataclass(frozen=True, slots=True)

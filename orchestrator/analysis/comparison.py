@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any, Literal
 
-from models.benchmark import Question
+from models.benchmark import MODEL_WRITTEN, Question
 from models.errors import BadInput
 from models.results import Outcome, Run, RunResults
 from models.settings import JUDGING, UNKNOWN, essentials, is_after_search
@@ -166,6 +166,7 @@ def compare(base: Side, candidate: Side, by: str = "category", metric: Metric | 
             *_context_flags(base, candidate, priced),
             *_own_doubts(base),
             *_own_doubts(candidate),
+            *model_written([base, candidate]),
         ),
     )
 
@@ -315,12 +316,21 @@ def untested_search(name: str, returned_share: float | None, *, planned: bool = 
     ]
 
 
-def own_flags(side: Side) -> list[str]:
+def own_flags(sides: Sequence[Side]) -> list[str]:
     """Those that need no second arm."""
-    if side.control:
-        return _own_doubts(side)
-    untested = untested_search(side.name, prices.price(side.runs, side.outcomes()).returned_share)
-    return [*untested, *_own_doubts(side)]
+    found = []
+    for side in sides:
+        if not side.control:
+            found += untested_search(side.name, prices.price(side.runs, side.outcomes()).returned_share)
+        found += _own_doubts(side)
+    return [*found, *model_written(sides)]
+
+
+def model_written(sides: Sequence[Side]) -> list[str]:
+    sources = {o.question.key: o.question.labels.get("source", "") for s in sides for o in s.all_outcomes}
+    count = sum(source.startswith(MODEL_WRITTEN) for source in sources.values())
+    verb = "is" if count == 1 else "are"
+    return [f"{count:,} of {len(sources):,} questions {verb} {MODEL_WRITTEN}."] if count else []
 
 
 def _own_doubts(side: Side) -> list[str]:

@@ -20,6 +20,7 @@ from orchestrator.features.history.command import history
 from orchestrator.features.judge_agree import command as judge_agree
 from orchestrator.features.judge_check import command as judge_check
 from orchestrator.features.plan.command import plan
+from orchestrator.features.questions.command import questions
 from orchestrator.features.report.command import report
 from orchestrator.features.rescore.command import rescore
 from orchestrator.features.show.command import show
@@ -45,7 +46,7 @@ def _group(name: str, help: str, *commands: Command) -> typer.Typer:
 # By the heading under which `--help` lists them.
 COMMANDS: dict[str, list[Command | typer.Typer]] = {
     "Everyday commands": [run.run, operate.status, report, compare, diagnose, show, history, view],
-    "Set up a sweep": [start.demo, start.init, start.doctor, plan],
+    "Set up a sweep": [start.demo, start.init, start.doctor, questions, plan],
     "Control a sweep": [run.submit, operate.rerun, operate.pause, operate.resume, operate.cancel],
     "Gate a build": [
         gate,

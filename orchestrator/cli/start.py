@@ -33,7 +33,7 @@ def init(
     """Write a sweep file to edit. It names the benchmark, the models and the memory setups to test."""
     run_command = presets.write(preset, file)
     say(f"Wrote {file}. Edit it, then:")
-    _say_next_steps(file, run_command)
+    _say_next_steps(file, run_command, has_questions=preset != "own-logs")
 
 
 def doctor(
@@ -56,7 +56,9 @@ def doctor(
     raise typer.Exit(code)
 
 
-def _say_next_steps(file: Path, run_command: str) -> None:
+def _say_next_steps(file: Path, run_command: str, *, has_questions: bool = True) -> None:
     say(f"  memsweep doctor {file}  # checks each model, and learns its rate limits")
+    if not has_questions:
+        say(f"  memsweep questions {file}  # has a model write questions about your logs")
     say(f"  memsweep plan {file}    # estimates calls, cost and time; spends nothing")
     say(f"  {run_command}")

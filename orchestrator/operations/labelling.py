@@ -47,7 +47,7 @@ def queue(db: Connection, name: str, task: Task, *, shared: bool, budget_usd: fl
             key = digest(sweep_id, id, essentials(model), [(i.key, dict(i.fields), i.choices) for i in items])
             step = Step(key, "label", queue_for("judge", model), len(items))
             parts.append(Part(run_id, Subject(id, "", ()), (step,)))
-    labels.unlink(db, run_id)
+    plans.unlink(db, run_id)
     plans.save(db, sweep_id, parts)
     labels.add(db, run_id, task.items)
     shards.rerun(db, sweep_id, status.shard_ids(db, sweep_id, ["failed", "cancelled"], arm=task.name))

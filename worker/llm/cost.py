@@ -11,7 +11,7 @@ from models.sweep_file import Price
 if TYPE_CHECKING:
     from genai_prices.types import PriceCalculation
 
-OUTPUT_CAPS = {"extractor": 2048, "answerer": 2048, "judge": 1024}
+OUTPUT_CAPS = {"extractor": 2048, "answerer": 2048, "judge": 1024, "writer": 1024}
 FREE = Price(input=0, output=0)
 _MILLION = 1_000_000
 _PROBE = 1000  # Tokens: few enough to stay in every model's first price tier.

@@ -1,5 +1,6 @@
-"""The label stage: a model puts each item of a conversation in one of its classes."""
+"""The label stage: a model puts each item of a conversation in one of its classes, or writes a question."""
 
+import json
 from functools import cache
 from typing import Annotated, Any
 
@@ -15,13 +16,11 @@ from worker.faults import Failure
 
 async def label(job: Job) -> None:
     items = await job.read(labels.open_items, job.id)
-    model = job.settings.judge.judge
     job.done = job.work.total - len(items)
 
     async def label_item(item: Item) -> Label:
         try:
-            reply, usage = await ask(job, "judge", model, dict(item.fields), _shape(item.choices))
-            found = Label(reply.label, reply.reason, usage=usage)
+            found = await _ask(job, item)
         except Failure as failure:
             found = Label(None, error=str(failure), usage=failure.usage)
         await job.write(labels.save, job.id, item.key, found)
@@ -31,6 +30,21 @@ async def label(job: Job) -> None:
     for found in await gather_or_cancel(map(label_item, items)):
         if found.error:
             raise Failure(found.error)
+
+
+async def _ask(job: Job, item: Item) -> Label:
+    model, fields = job.settings.judge.judge, dict(item.fields)
+    if not item.choices:
+        written, usage = await ask(job, "writer", model, fields, Written)
+        return Label("written", json.dumps(written.model_dump()), usage=usage)
+    reply, usage = await ask(job, "judge", model, fields, _shape(item.choices))
+    return Label(reply.label, reply.reason, usage=usage)
+
+
+class Written(BaseModel):
+    evidence: list[int]  # First, so that the question is about the messages that the model chose.
+    question: str
+    answer: str
 
 
 class _Choice(BaseModel):

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from sqlalchemy import Connection, delete, select, update
+from sqlalchemy import Connection, select, update
 
 from models.db.tables import labels, parts, shards
 from models.results import Label
@@ -14,7 +14,7 @@ from models.store.rows import insert_new, usage_of, values_of
 class Item:
     key: str  # Unique within its conversation.
     fields: Mapping[str, str]
-    choices: tuple[str, ...]
+    choices: tuple[str, ...]  # With none, the model writes a question, which is stored as the reason.
 
 
 def add(db: Connection, run_id: int, items: Mapping[int, Sequence[Item]]) -> None:
@@ -24,10 +24,6 @@ def add(db: Connection, run_id: int, items: Mapping[int, Sequence[Item]]) -> Non
     ).all():
         rows = [values_of(item, output_id=output_id, fields=dict(item.fields)) for item in items[id]]
         insert_new(db, labels, rows)
-
-
-def unlink(db: Connection, run_id: int) -> None:
-    db.execute(delete(parts).where(parts.c.run_id == run_id))
 
 
 def open_items(db: Connection, output_id: int) -> list[Item]:

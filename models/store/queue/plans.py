@@ -1,7 +1,7 @@
 """Storing a sweep's steps: runs, their parts, and a shard for each output that is new to the sweep."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from sqlalchemy import ARRAY, BigInteger, Connection, Text, delete, exists, func, literal, select, update
@@ -50,6 +50,11 @@ def save_run(db: Connection, sweep_id: int, arm: str, tier: str, repeat: int, se
     new = insert(runs).values(sweep_id=sweep_id, arm=arm, tier=tier, repeat=repeat, **frozen)
     saved = new.on_conflict_do_update(index_elements=["sweep_id", "arm", "tier", "repeat"], set_=frozen)
     return int(db.execute(saved.returning(runs.c.id)).scalar_one())
+
+
+def unlink(db: Connection, run_id: int, keep: Collection[int] = ()) -> None:
+    """From every conversation but those to `keep`. The next `save` drops the outputs that nothing links."""
+    db.execute(delete(parts).where(parts.c.run_id == run_id, parts.c.conversation_id.not_in(keep)))
 
 
 def subjects(db: Connection, run_id: int) -> list[Subject]:

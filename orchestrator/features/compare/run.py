@@ -10,7 +10,14 @@ from models.results import RunResults
 from models.store.queue import sweeps
 from models.store.reading import results
 from orchestrator.analysis import ranking
-from orchestrator.analysis.comparison import Comparison, Side, default_metric, sides_of, why_unmeasured
+from orchestrator.analysis.comparison import (
+    Comparison,
+    Side,
+    default_metric,
+    model_written,
+    sides_of,
+    why_unmeasured,
+)
 from orchestrator.analysis.metrics import PASS_RATE
 from orchestrator.analysis.ranking import Ranking
 from orchestrator.operations import lookup
@@ -74,7 +81,7 @@ def of_sides(
             f"There is nothing to rank in {sides[0].run.sweep}: it takes two arms of one tier, "
             f"controls aside. Name two runs, such as {example}."
         )
-    return Ranked(sides, tiers, list(dict.fromkeys(flags)))
+    return Ranked(sides, tiers, [*dict.fromkeys(flags), *model_written(sides)])
 
 
 def _named_apart(sides: Sequence[Side]) -> list[Side]:

@@ -15,7 +15,7 @@ from models.store.archive import baselines, imports
 from models.store.queue import sweeps
 from models.store.reading import results
 from orchestrator.analysis import validity
-from orchestrator.analysis.comparison import Side, other_data, other_judge, unlike_settings
+from orchestrator.analysis.comparison import Side, model_written, other_data, other_judge, unlike_settings
 from orchestrator.analysis.metrics import PASS_RATE
 from orchestrator.features.gate.figures import Decision, Limits, gate
 from orchestrator.features.rescore.run import rescore
@@ -50,7 +50,7 @@ def check(
         candidate = lookup.side(db, run)
         base = lookup.side(db, baselines.PREFIX + against if baselines.find(db, against) else against)
     deciding = metric_named(metric, [base, candidate], lower_is_better=lower_is_better) or PASS_RATE
-    warnings, flags = tuple(validity.warnings([base, candidate])), []
+    warnings, flags = tuple(validity.warnings([base, candidate])), model_written([base, candidate])
     if not deciding.needs_evidence and needs_rescoring(base, candidate):
         base = _rescored(base, candidate, workers)
         flags.append(f"The baseline was rescored with the run's judge, as {base.run.sweep}.")

@@ -27,7 +27,7 @@ def of_run(results: RunResults) -> dict[str, Any]:
     return {
         "run": run.name,
         "validity": validity.warnings([Side(run.name, (results,))]),
-        "flags": own_flags(Side(run.name, (results,))),
+        "flags": own_flags([Side(run.name, (results,))]),
         "control": run.settings.answer.control,
         "sweep": run.sweep,
         "revision": number_of(run.sweep),
@@ -68,7 +68,7 @@ def of_sweep(results: Sequence[RunResults]) -> dict[str, Any]:
     sides = sides_of(results)
     return {
         "validity": validity.warnings(sides),
-        "flags": [flag for side in sides for flag in own_flags(side)],
+        "flags": own_flags(sides),
         "runs": [of_run(each) for each in results],
         "standings": [asdict(each) for each in validity.standings(sides)],
         "noise": {side.name: asdict(found) for side in sides if (found := noise(side.runs))},

@@ -68,7 +68,7 @@ def _first_screen(results: Sequence[RunResults]) -> Blocks:
         yield from scores.rates("category", list(categories.items()))
     if has_scores:
         yield from published_view.section({name: [each] for name, each in runs.items()})
-    yield from caveats.flags([flag for side in sides for flag in own_flags(side)])
+    yield from caveats.flags(own_flags(sides))
     yield from caveats.of_runs(runs, full=False)
     if not any(cause[:200] in warning for cause in failed for warning in warnings) or len(failed) > 1:
         yield from scores.failures(results, most=2)
@@ -128,7 +128,7 @@ def one_run(results: RunResults) -> Blocks:
     yield from harms.section({name: results}, full=True)
     yield from scores.failures([results])
     yield from _retrieval(results)
-    yield from caveats.flags(own_flags(side))
+    yield from caveats.flags(own_flags([side]))
     yield from _injection(results)
     yield from _ingest(results)
     yield from cost_table.section(results)
@@ -146,7 +146,7 @@ def side_by_side(results: Sequence[RunResults], overview: Blocks = ()) -> Blocks
     yield from scores.standings(sides)
     yield from scores.noise_between_repeats(sides)
     yield from _retrieval_and_cost(runs)
-    yield from caveats.flags([flag for side in sides for flag in own_flags(side)])
+    yield from caveats.flags(own_flags(sides))
     yield Heading("Pass rate by category", "with planned/scored/failed")
     for tier in dict.fromkeys(each.run.tier for each in results):
         found = {name: by_category(each.outcomes) for name, each in runs.items() if each.run.tier == tier}

@@ -1,0 +1,114 @@
+"""Choosing the parts of a history that the model is shown, one excerpt for each question to write."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from models.benchmark import Message
+from models.memory import weighted_length
+from models.store.content.labels import Item
+from worker.memory.backends.builtin.bm25 import Index
+from worker.memory.strategies import show_date
+
+PROMPT = "questions.v1"
+FACT, UPDATE, TIME, SESSIONS, ABSTENTION = "single-fact", "update", "time", "multi-session", "abstention"
+REQUESTS = {
+    FACT: "Ask for one fact from message {0}.",
+    UPDATE: "Find something that one message states and a later message changes. Ask for its present value, "
+    "without saying that it changed. The evidence is both messages.",
+    TIME: "Ask on what date something in message {0} happened or was said, or how much time lay between it "
+    "and something in another message. Work the answer out from the dates. Never ask how long ago it was.",
+    SESSIONS: "Ask something that needs facts from two different sessions together, such as a total, a list "
+    "or a comparison. The evidence is a message from each session.",
+    ABSTENTION: "Ask for a detail about the subject of message {0} that the user could have told, but that "
+    "no message gives. Leave the answer and the evidence empty.",
+}
+# Unanswerable questions nearly always pass their check, so fewer are written. The length is odd, or
+# `places` would give each kind its own part of the history.
+_TURNS = (FACT, UPDATE, TIME, SESSIONS, ABSTENTION, FACT, UPDATE, TIME, SESSIONS)
+# These only choose among neighbouring messages. In other languages the first of them is taken.
+_PERSONAL = re.compile(r"\b(my|our|we|i am|i'm|i have|i've)\b", re.IGNORECASE)
+_CHANGED = re.compile(
+    r"\b(now|instead|no longer|anymore|actually|changed?|switched|moved|updated?)\b", re.IGNORECASE
+)
+_RELATED, _SEARCHED = 3, 50
+_STATEMENT_CHARS, _REPLY_CHARS = 1500, 500
+
+
+@dataclass(frozen=True, slots=True)
+class Excerpt:
+    key: str  # The question's id.
+    kind: str
+    messages: tuple[Message, ...]  # In the history's order, and cut to length.
+    subject: int  # The number, from 1, of the message to ask about.
+
+    def item(self) -> Item:
+        lines = []
+        for number, each in enumerate(self.messages, 1):
+            when = {"date": show_date(each.time)} if each.time else {}
+            shown = {"number": number, "session": each.session + 1, **when, each.role: each.content}
+            lines.append(json.dumps(shown, ensure_ascii=False))
+        fields = {"messages": "\n".join(lines), "request": REQUESTS[self.kind].format(self.subject)}
+        return Item(self.key, fields, ())
+
+
+def statements(messages: Sequence[Message]) -> list[Message]:
+    """The messages to ask about: the user's, if that role is used. Evidence must have an id to cite."""
+    said = [each for each in messages if each.source_id and each.content.strip()]
+    users = [each for each in said if each.role == "user"]
+    return users or [each for each in said if each.role not in ("system", "developer", "tool")]
+
+
+def places(total: int, count: int) -> dict[int, int]:
+    """Up to `count` places below `total`, each with its turn. Every next one halves the largest gap.
+
+    So they are spread evenly whatever the count, and a higher count keeps the places of a lower one.
+    """
+    found: dict[int, int] = {}
+    step = 0
+    while len(found) < min(count, total):
+        reversed_bits = int(f"{step:032b}"[::-1], 2)
+        found.setdefault(reversed_bits * total >> 32, len(found))
+        step += 1
+    return found
+
+
+def choose(messages: Sequence[Message], turns: dict[int, int]) -> Iterator[Excerpt]:
+    """`turns` are by place among the conversation's statements."""
+    said, index = statements(messages), Index()
+    index.add(_cut(each.content, _STATEMENT_CHARS) for each in said)
+    index.build()
+    for place, turn in sorted(turns.items()):
+        kind = _TURNS[turn % len(_TURNS)]
+        cue = _CHANGED if kind == UPDATE else _PERSONAL
+        subject = next((each for each in said[place : place + 3] if cue.search(each.content)), said[place])
+        # Every kind is shown the related messages, or its answer could be one that was changed later.
+        hits = index.search(_cut(subject.content, _STATEMENT_CHARS), _SEARCHED)
+        related = [said[at] for at, _ in hits if said[at] is not subject]
+        elsewhere = [each for each in related if each.session != subject.session]
+        is_possible = {UPDATE: related, TIME: subject.time, SESSIONS: elsewhere}.get(kind, True)
+        kind = kind if is_possible else FACT
+        others = [*elsewhere[:1], *related] if kind == SESSIONS else related
+        shown = _with_replies([subject, *list(dict.fromkeys(others))[:_RELATED]], messages)
+        number = [each.position for each in shown].index(subject.position) + 1
+        yield Excerpt(f"q{turn + 1}", kind, shown, number)
+
+
+def _with_replies(chosen: Sequence[Message], messages: Sequence[Message]) -> tuple[Message, ...]:
+    lengths = {}
+    for each in chosen:
+        for reply in messages[each.position + 1 : each.position + 2]:
+            if reply.session == each.session and reply.role != each.role and reply.source_id:
+                lengths[reply.position] = _REPLY_CHARS
+    lengths |= {each.position: _STATEMENT_CHARS for each in chosen}
+    return tuple(
+        replace(messages[at], content=_cut(messages[at].content, lengths[at])) for at in sorted(lengths)
+    )
+
+
+def _cut(text: str, limit: int) -> str:
+    """To as many tokens as `limit` English characters have."""
+    start = text[:limit]
+    start = start[: limit * len(start) // max(weighted_length(start), 1)]
+    return text if start == text else f"{start} [...]"
