@@ -100,10 +100,21 @@ class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False)
 
 
+class Columns(Section):
+    """The names of a table's columns, where the usual ones do not fit."""
+
+    conversation: str | None = None
+    role: str | None = None
+    content: str | None = None
+    time: str | None = None
+
+
 class BenchmarkSection(Section):
     name: str
     path: Path | None = None
     questions: Path | None = None
+    columns: Columns | None = None
+    group_by: Annotated[str, Field(min_length=1)] | None = None
     errata: Path | None = None
     tiers: Names = ()
     conversations: Annotated[str | None, BeforeValidator(_joined)] = None

@@ -1,12 +1,14 @@
 """The benchmarks that a sweep can name, and the way in to their data."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from pathlib import Path
 
 from models.benchmark import Selection
 from models.errors import BadInput
 from models.sweep_file import BenchmarkSection
 from orchestrator.benchmarks.beam import loader as beam
 from orchestrator.benchmarks.custom import loader as custom
+from orchestrator.benchmarks.custom.summary import Summary
 from orchestrator.benchmarks.locomo import errata
 from orchestrator.benchmarks.locomo import loader as locomo
 from orchestrator.benchmarks.locomo.published import LOCOMO_FIGURES
@@ -37,7 +39,10 @@ BENCHMARKS = {
         published=LONGMEMEVAL_FIGURES,
     ),
     "memora": MEMORA,
-    "custom": Benchmark((custom.TIER,), lambda given, tier: custom.Custom(given.path, given.questions, tier)),
+    "custom": Benchmark(
+        (custom.TIER,),
+        lambda given, tier: custom.Custom(given.path, given.questions, tier, given.columns, given.group_by),
+    ),
     "tasks": Benchmark(
         (tasks.TIER,),
         lambda given, _: tasks.Tasks(given.path),
@@ -46,7 +51,7 @@ BENCHMARKS = {
     ),
     "sample": Benchmark(("tiny",), sample.open_tier),
 }
-_OWN_KEYS = {"questions": "custom", "errata": "locomo"}
+_OWN_KEYS = {"questions": "custom", "columns": "custom", "group_by": "custom", "errata": "locomo"}
 
 
 def find(name: str) -> Benchmark:
@@ -61,13 +66,20 @@ def tiers(section: BenchmarkSection) -> tuple[str, ...]:
     return tuple(dict.fromkeys(asked)) or known[:1]
 
 
-def load(section: BenchmarkSection) -> Iterator[Selection]:
-    """The chosen conversations, one at a time, tier by tier. Any step may raise BadInput."""
+def load(
+    section: BenchmarkSection, tell: Callable[[Path, Summary], None] = custom.warn_of_omissions
+) -> Iterator[Selection]:
+    """The chosen conversations, one at a time, tier by tier. Any step may raise BadInput.
+
+    `tell` is given what was read from a user's own logs.
+    """
     benchmark = _benchmark(section)
     # Every tier is opened first, so that a mistake in the last does not wait for the others to be read.
     opened = []
     for tier in tiers(section):
         source = benchmark.open(section, tier)
+        if isinstance(source, custom.Custom) and section.path:
+            tell(section.path, source.summary)
         opened.append((tier, source, choose_conversations(section.conversations, source.conversations, tier)))
     for tier, source, keys in opened:
         yield from select(source, keys, section, tier)

@@ -27,8 +27,13 @@ def read(path: Path, data: bytes | None = None) -> object:
     return value
 
 
-def stream(path: Path, pieces: Iterable[str] | None = None, **options: Any) -> Iterator[tuple[int, object]]:
-    """The records of JSON Lines or of a list, each with its line. `pieces` is text already read."""
+def stream(
+    path: Path, pieces: Iterable[str] | None = None, after_list: object = None, **options: Any
+) -> Iterator[tuple[int, object]]:
+    """The records of JSON Lines or of a list, each with its line. `pieces` is text already read.
+
+    `after_list`, if given, comes as a record at the end of each list.
+    """
     decoder = json.JSONDecoder(**options)
     pieces = iter(pieces or text.decoded(path, text.blocks(path, text.MAX_STREAMED)))
     held, at, line, wanted = "", 0, 1, _LONGEST_TOKEN
@@ -41,6 +46,8 @@ def stream(path: Path, pieces: Iterable[str] | None = None, **options: Any) -> I
         start = next(_NEXT_TOKEN.finditer(held, at)).start()
         if held.startswith("]" if in_list else "[", start):
             in_list, is_empty, start = not in_list, False, start + 1
+            if after_list is not None and not in_list:
+                yield line, after_list
         if start > at:
             line, at = line + held.count("\n", at, start), start
             continue

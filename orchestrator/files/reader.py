@@ -24,9 +24,9 @@ def as_rows(path: Path, parsed: list[rows.Row] | dict[str, Any]) -> list[rows.Ro
     return parsed if isinstance(parsed, list) else rows.of_records(path, [(1, parsed)])
 
 
-def parse(path: Path, header: rows.Header) -> list[rows.Row] | dict[str, Any]:
-    """The rows of a table, or the one JSON object that the file holds."""
-    data = text_files.read_bytes(path)
+def parse(path: Path, header: rows.Header, data: bytes | None = None) -> list[rows.Row] | dict[str, Any]:
+    """The rows of a table, or the one JSON object that the file holds. `data` is its content, if read."""
+    data = text_files.read_bytes(path) if data is None else data
     if data.startswith(b"PAR1"):
         return rows.of_records(path, enumerate(parquet.records(path, data=data), 1))
     if data.startswith(b"PK\x03\x04"):

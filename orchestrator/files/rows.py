@@ -32,6 +32,12 @@ class Header:
         return all(names.intersection(choices) for choices in self.needs)
 
 
+class NoHeader(BadInput):
+    def __init__(self, path: Path, header: Header, start: str) -> None:
+        super().__init__(f"{path}: {header.missing}")
+        self.start = start  # The file's first line that is not blank.
+
+
 @dataclass(frozen=True, slots=True)
 class Row:
     where: str
@@ -115,7 +121,7 @@ def _find(path: Path, lines: Sequence[str], header: Header) -> tuple[int, str, l
                 return number, delimiter, cells
     if any(line.lstrip().startswith("{") for line in lines[:HEADER_WITHIN]):
         raise BadInput(f"{path}: this looks like JSON with other text above it. Remove what is not JSON.")
-    raise BadInput(f"{path}: {header.missing}")
+    raise NoHeader(path, header, next(filter(None, map(str.strip, lines)), ""))
 
 
 def column(name: str) -> str:

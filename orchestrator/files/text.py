@@ -119,13 +119,18 @@ def check_size(where: Path | str, size: int, limit: int) -> None:
 
 
 def check_depth(where: Path | str, value: object) -> None:
+    if is_too_deep(value):
+        raise too_deep(where)
+
+
+def is_too_deep(value: object) -> bool:
     level = [value]
     for _ in range(MAX_DEPTH + 1):
         containers = [each for each in level if isinstance(each, dict | list | tuple)]
         if not containers:
-            return
+            return False
         level = list(chain.from_iterable(c.values() if isinstance(c, dict) else c for c in containers))
-    raise too_deep(where)
+    return True
 
 
 def too_deep(where: Path | str) -> BadInput:

@@ -19,13 +19,14 @@ _CURRENCY = re.compile(r"\[\$([^\]-]+)|(?<!\[)([$€£¥])")
 
 def read(path: Path, data: bytes, header: rows.Header) -> list[rows.Row]:
     """Those of the one sheet that has the header."""
-    tables = {}
-    for title, lines in _sheets(path, data).items():
+    tables, sheets = {}, _sheets(path, data)
+    for title, lines in sheets.items():
         start = next((at for at, line in enumerate(lines[: rows.HEADER_WITHIN]) if header.fits(line)), None)
         if start is not None:
             tables[title] = (start, lines)
     if not tables:
-        raise BadInput(f"{path}: {header.missing}")
+        firsts = (", ".join(filter(None, line)) for lines in sheets.values() for line in lines)
+        raise rows.NoHeader(path, header, next(filter(None, firsts), ""))
     if len(tables) > 1:
         raise BadInput(f"{path}: the sheets {' and '.join(map(repr, tables))} each hold a table. Keep one.")
     ((title, (start, lines)),) = tables.items()

@@ -1,19 +1,17 @@
-"""A user's records and spreadsheet rows, as messages and questions."""
+"""A user's records and spreadsheet rows, checked against their schema, and as questions."""
 
-import json
 import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from datetime import datetime
 
 from pydantic import BaseModel, ValidationError
 
 from models.benchmark import Message, Question
 from models.errors import BadInput
 from orchestrator.benchmarks.custom import schema
-from orchestrator.files import cells, dates, rows
+from orchestrator.files import cells, rows
 from orchestrator.files.rows import Row
 
 _SPREADSHEET_ERROR = re.compile(r"#(N/A|REF!|VALUE!|NAME\?|DIV/0!|NUM!|NULL!|SPILL!)|#{4,}")
@@ -21,11 +19,10 @@ _LINES = re.compile(r"\r\n|\r|\n")
 
 
 class Records:
-    """Reads the records of one file, and notes the keys that it does not read."""
+    """Reads the records of some files, and notes the keys that it does not read."""
 
     def __init__(self) -> None:
         self.unread: dict[str, None] = {}
-        self.roles: set[str] = set()
 
     def row(self, where: str, record: object, shape: type[BaseModel]) -> Row:
         if not isinstance(record, dict):
@@ -44,39 +41,6 @@ class Records:
             self.unread["a column with no header"] = None
         return replace(row, cells=vars(record))
 
-    def messages(self, conversation: Row) -> tuple[Message, ...]:
-        records = conversation.cells["messages"]
-        if not records:
-            raise conversation.refuse('it has no messages. Write {"id": ..., "messages": [...]}.')
-        result: list[Message] = []
-        session, session_name = 0, None
-        first_times: dict[int, datetime] = {}
-        for position, record in enumerate(records):
-            row = self.row(f"{conversation.where}, message {position + 1}", record, schema.Message)
-            if (role := cells.name(row, "role")) is None:
-                raise row.refuse('it has no role. Write "role": "user", or another.')
-            if not {"content", "text", "tool_calls"} & set(map(rows.column, record)):
-                raise row.refuse('it has no content. Write "content": "..." in it.')
-            if cells.stated(row, "session") and identifier(row, "session") != session_name:
-                session_name = identifier(row, "session")
-                if position > 0:
-                    session += 1
-            if time := dates.moment(row, "time"):
-                first_times.setdefault(session, time)
-            source_id = identifier(row, "id") or ""
-            role = unicodedata.normalize("NFKC", role).casefold()
-            self.roles.add(role)
-            result.append(Message(position, source_id, session, role, self._content(row), time))
-        numbered = not any(each.source_id for each in result)
-        return tuple(
-            replace(
-                each,
-                time=each.time or first_times.get(each.session),
-                source_id=str(each.position + 1) if numbered else each.source_id,
-            )
-            for each in result
-        )
-
     def question_rows(self, conversation: Row) -> list[Row]:
         if not isinstance(records := conversation.cells["questions"], list):
             raise conversation.refuse("questions must be a list.")
@@ -84,27 +48,6 @@ class Records:
             self.row(f"{conversation.where}, question {number}", record, schema.Question)
             for number, record in enumerate(records, 1)
         ]
-
-    def _content(self, message: Row) -> str:
-        content = message.cells["content"]
-        texts = [self._part(message, part) for part in (content if isinstance(content, list) else [content])]
-        for call in message.cells["tool_calls"]:
-            shown = call.get("function", call) if isinstance(call, dict) else call
-            texts.append(f"[tool call] {json.dumps(shown, ensure_ascii=False)}")
-        return unicodedata.normalize("NFC", "\n".join(texts))
-
-    def _part(self, message: Row, part: object) -> str:
-        if not isinstance(part, dict):
-            return part if isinstance(part, str) else json.dumps(part)
-        fields = rows.of_record(message.where, part)
-        if (text := cells.verbatim(fields, "text") or cells.verbatim(fields, "refusal")) is not None:
-            return text
-        if (kind := cells.name(fields, "type")) is None:
-            raise message.refuse('a part of its content has no type. Write {"type": "text", "text": "..."}.')
-        if "text" in map(rows.column, part):
-            return ""
-        self.unread[f"content parts of type {kind}"] = None
-        return f"[{kind}]"
 
 
 def questions(records: Iterable[Row], messages: Sequence[Message], key: str) -> tuple[Question, ...]:

@@ -61,6 +61,8 @@ class Message(Record):
         description='a text, or a list of parts such as {"type": "text", "text": "..."}',
     )
     tool_calls: _List = []
+    function_call: Any = None
+    name: Any = Field(None, validation_alias=AliasChoices("name", "speaker"))
     time: Any = Field(None, validation_alias=AliasChoices("time", "timestamp", "created_at", "date"))
     session: Any = Field(None, validation_alias=AliasChoices("session", "session_id"))
 

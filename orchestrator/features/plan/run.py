@@ -13,6 +13,7 @@ from models.settings import STAGES, Model, RunSettings
 from models.store.queue import limits, status
 from models.sweep_file import Section, SweepFile
 from orchestrator.benchmarks import catalog
+from orchestrator.benchmarks.custom.summary import Summary
 from orchestrator.features.judge_check.run import seconds_per_verdict
 from orchestrator.infrastructure import connections
 from orchestrator.planning import freeze
@@ -37,6 +38,7 @@ class PlannedSweep:
     plan: Plan
     is_revision: bool
     has_stored: bool
+    logs: Summary | None  # For the benchmark `custom`.
 
 
 def plan_sweep(request: Request) -> PlannedSweep:
@@ -79,12 +81,15 @@ def _planned(
         freeze.fetch_local([judge])
         say(f"Measuring the speed of {judge.name} on this machine.")
         speed = asyncio.run(seconds_per_verdict(judging))
-    plan = estimate(arms, catalog.load(sweep.benchmark), sweep.repeats, speed, stored)
+    read: list[Summary] = []
+    chosen = catalog.load(sweep.benchmark, lambda _, summary: read.append(summary))
+    plan = estimate(arms, chosen, sweep.repeats, speed, stored)
     plan.warnings.extend(freeze.retirements(arms))
     budget, cost_left = sweep.budget_usd, plan.total.cost_usd
     if budget is not None and cost_left and cost_left + (resumed.charged_usd if resumed else 0) > budget:
         plan.warnings.append(f"This costs more than budget_usd = {budget:g}, so the sweep will pause.")
-    return PlannedSweep(resumed.name if resumed else sweep.name, arms, plan, request.revise, bool(stored))
+    name = resumed.name if resumed else sweep.name
+    return PlannedSweep(name, arms, plan, request.revise, bool(stored), read[0] if read else None)
 
 
 def _as_known(arms: Mapping[str, RunSettings]) -> dict[str, RunSettings]:

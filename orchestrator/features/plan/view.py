@@ -15,7 +15,8 @@ from worker.scoring import threshold
 
 
 def as_json(sweep: PlannedSweep) -> dict[str, Any]:
-    more = {"revise": sweep.is_revision, "assumptions": list(_assumptions(sweep))}
+    more: dict[str, Any] = {"revise": sweep.is_revision, "assumptions": list(_assumptions(sweep))}
+    more["logs"] = asdict(sweep.logs) if sweep.logs else None
     return asdict(sweep.plan.total) | asdict(sweep.plan) | more
 
 
@@ -23,6 +24,10 @@ def document(sweep: PlannedSweep) -> Blocks:
     plan, arms = sweep.plan, sweep.arms
     size = f"{counted(plan.conversations, 'conversation')}, {counted(plan.questions, 'question')}"
     yield Heading(sweep.name, size + (", as a new revision" if sweep.is_revision else ""))
+    if sweep.logs:
+        yield sweep.logs.found
+        if left_out := sweep.logs.left_out:
+            yield Table(["left out", "count"], [[what, whole(count)] for what, count in left_out.items()])
     if sweep.has_stored:
         stages = ", ".join(f"{s.stored_calls:,} {name}" for name, s in plan.stages.items() if s.stored_calls)
         free = f"{counted(plan.total.stored_calls, 'model call')} ({stages})" if stages else "no model call"

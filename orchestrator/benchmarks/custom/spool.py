@@ -1,0 +1,33 @@
+"""Chats kept in a temporary file, so that logs are parsed once and only one conversation is in memory."""
+
+import io
+import pickle
+import tempfile
+import weakref
+
+from models.errors import BadInput
+from orchestrator.benchmarks.custom.chats import Chat
+from orchestrator.files.text import MB
+
+
+class Spool:
+    def __init__(self) -> None:
+        self._file = tempfile.SpooledTemporaryFile(16 * MB)  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+
+    def put(self, chat: Chat) -> int:
+        """Returns the place to give to `get`."""
+        try:
+            place = self._file.seek(0, io.SEEK_END)
+            pickle.dump(chat, self._file)
+        except OSError as error:
+            raise BadInput(
+                f"Cannot keep the logs' text in {tempfile.gettempdir()}: {error.strerror}. "
+                "Set TMPDIR to a folder with more room."
+            ) from None
+        return place
+
+    def get(self, place: int) -> Chat:
+        self._file.seek(place)
+        chat: Chat = pickle.load(self._file)
+        return chat
