@@ -4,8 +4,6 @@ import gzip
 import io
 import json
 from dataclasses import replace
-from pathlib import Path
-from typing import Any
 
 from pydantic import TypeAdapter
 
@@ -13,6 +11,7 @@ from models.bundle import Bundle, Record
 from models.errors import BadInput
 from models.results import NOT_STORED, Outcome, RunResults
 from orchestrator.files.validation import Malformed, reading, validated
+from orchestrator.result_files.found import Found
 from orchestrator.result_files.runs import Contents
 
 FORMAT = "memsweep-bundle"
@@ -37,11 +36,12 @@ def write(whole: Bundle) -> bytes:
     return file.getvalue()
 
 
-def recognises(document: dict[str, Any]) -> bool:
-    return document.get("format") == FORMAT
+def recognises(found: Found) -> bool:
+    return found.document.get("format") == FORMAT
 
 
-def read(path: Path, document: dict[str, Any]) -> Contents:
+def read(found: Found) -> Contents:
+    path, document = found.path, found.document
     version = document.get("version")
     if not isinstance(version, int) or version > VERSION:
         raise BadInput(

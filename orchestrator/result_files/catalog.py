@@ -29,13 +29,27 @@ EXPORTS = {
     "longmemeval": ExportFormat("longmemeval:write", answers_only=True),
     "bundle": ExportFormat("bundle:write", is_text=False, whole_run=True),
 }
-# Formats that are one JSON object, by module. Each has `recognises` and `read`. Any other file is a table.
-DOCUMENTS = {"bundle": "a bundle", "mem0.reader": "a result file of mem0's harness"}
+# The forms that `import` reads, by module, in the order of trying. Each has `recognises` and `read`.
+FORMS = {
+    "bundle": None,
+    "memorybench": "MemoryBench",
+    "mem0.reader": "mem0",
+    "inspect_ai": "Inspect AI",
+    "amb": "the Agent Memory Benchmark",
+    "evermemos": "EverMemOS",
+    "zep": "Zep",
+    "mem0.older": "mem0's older evaluation",
+    "promptfoo": "promptfoo",
+    "longmemeval": "LongMemEval",
+    "table.reader": None,
+}
+MATCHED = ("locomo", "longmemeval")  # The benchmarks that imported questions can be matched to.
 
 EXPORT_HELP = ", ".join(
     f"{name} (the whole run)" if each.whole_run else name for name, each in EXPORTS.items()
 )
-IMPORT_HELP = ", ".join([*DOCUMENTS.values(), "or a table of outcomes, such as an export"])
+_HARNESSES = ", ".join(filter(None, FORMS.values()))
+IMPORT_HELP = f"a table of outcomes, a bundle, or another harness's results ({_HARNESSES})"
 
 
 def export_format(name: str) -> ExportFormat:

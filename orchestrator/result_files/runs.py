@@ -13,7 +13,17 @@ from orchestrator.rendering.text import listed
 
 ONE_TIER = "all"
 UNMEASURED = Usage(0, None, None, None, None)
+NO_VERDICT = "the file gives no verdict"
 _NO_ANSWER = "the imported file holds no answer"
+
+
+@dataclass(frozen=True, slots=True)
+class Matches:
+    """How many of a file's questions were found among a benchmark's."""
+
+    benchmark: str
+    matched: int
+    questions: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,6 +34,8 @@ class Contents:
     runs: tuple[RunResults, ...]
     warnings: tuple[str, ...] = ()
     records: Mapping[str, Record] = field(default_factory=dict)  # By conversation. Only a bundle has them.
+    needs_matching: bool = False  # Its ids or texts may not be those of the benchmark that its runs name.
+    matches: Matches | None = None
 
 
 def outcome_of(
@@ -49,9 +61,19 @@ def outcome_of(
 
 
 def run_of(sweep: str, arm: str, tier: str, settings: RunSettings, outcomes: Iterable[Outcome]) -> RunResults:
-    """With its outcomes in the order in which the database gives them back."""
-    ordered = sorted(outcomes, key=lambda outcome: (len(outcome.conversation), outcome.conversation))
-    return RunResults(Run(NOT_STORED, sweep, as_name(arm), as_name(tier), 1, settings), tuple(ordered), ())
+    return RunResults(
+        Run(NOT_STORED, sweep, as_name(arm), as_name(tier), 1, settings), in_order(outcomes), ()
+    )
+
+
+def in_order(outcomes: Iterable[Outcome]) -> tuple[Outcome, ...]:
+    """As the database gives them back."""
+    return tuple(sorted(outcomes, key=lambda outcome: (len(outcome.conversation), outcome.conversation)))
+
+
+def by_number(id: str) -> str:
+    """A sort key that puts the numbers in ids in numeric order."""
+    return re.sub(r"\d+", lambda number: number[0].zfill(12), id)
 
 
 def as_name(text: str) -> str:

@@ -22,6 +22,8 @@ from worker.scoring.yes_no import ADVERSARIAL
 
 TIER = "all"
 LOCOMO_CATEGORIES = ("multi-hop", "temporal", "open-domain", "single-hop", ADVERSARIAL)  # 1 to 5.
+# The dataset's own names for its conversations, in order. Other harnesses use them.
+SAMPLE_IDS = tuple(f"conv-{number}" for number in (26, 30, 41, 42, 43, 44, 47, 48, 49, 50))
 FILE = "locomo10.json"
 PIN = WebPin(
     "https://raw.githubusercontent.com/snap-research/locomo/"

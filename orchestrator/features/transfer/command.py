@@ -53,12 +53,22 @@ def import_(
     name: Annotated[
         str | None, typer.Option(help="The sweep to hold it. By default a bundle's own, or the file's name.")
     ] = None,
+    benchmark: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help=f"Match the questions to those of {' or '.join(catalog.MATCHED)}. Most files say which.",
+        ),
+    ] = None,
+    data: Annotated[
+        Path | None, typer.Option(metavar="PATH", help="A copy of that benchmark, in place of a download.")
+    ] = None,
     json: JsonFlag = False,
 ) -> None:
     """Bring in results that were made elsewhere, to report, compare or rescore them."""
     from orchestrator.features.transfer import run
 
-    imported = run.import_(file, name)
+    imported = run.import_(file, name, benchmark, data)
     for warning in imported.warnings:
         warn(f"{warning}.")
     if json:
@@ -70,3 +80,10 @@ def import_(
         rest = f", {unscored:,} unscored" if unscored else ""
         line = f"Imported {each}: {summary.passed:,} passed of {summary.scored:,} scored{rest}."
         out.print(visible(line), soft_wrap=True)
+    if found := imported.matches:
+        out.print(
+            f"Matched {found.matched:,} of {counted(found.questions, 'question')} to {found.benchmark}."
+        )
+    if imported.to_score:
+        out.print(f"To score the {counted(imported.to_score, 'answer')} with no verdict:")
+        out.print(visible(f"  memsweep judge rescore {imported.sweep} --model MODEL"), soft_wrap=True)

@@ -11,7 +11,7 @@ from orchestrator.infrastructure import connections
 from orchestrator.planning import sweep_reader
 from orchestrator.result_files import reader
 from orchestrator.result_files.catalog import ExportFormat
-from orchestrator.result_files.runs import as_name
+from orchestrator.result_files.runs import NO_VERDICT, Matches, as_name
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +27,8 @@ class Imported:
     format: str
     runs: dict[str, Summary]
     warnings: tuple[str, ...]
+    matches: Matches | None
+    to_score: int  # Answers that came without a verdict.
 
 
 def export(name: str, format: ExportFormat, measurements: bool) -> Exported:
@@ -45,12 +47,14 @@ def export(name: str, format: ExportFormat, measurements: bool) -> Exported:
     return Exported(content, questions, asked - questions)
 
 
-def import_(file: Path, name: str | None) -> Imported:
-    contents = reader.read(file)
+def import_(file: Path, name: str | None, benchmark: str | None, data: Path | None) -> Imported:
+    contents = reader.read(file, benchmark, data)
     sweep = sweep_reader.name(as_name(contents.runs[0].run.sweep) if name is None else name)
     with connections.database().begin() as db:
         summaries = {
             imports.save(db, sweep, each, contents.records).name: summarise(each.outcomes)
             for each in contents.runs
         }
-    return Imported(sweep, contents.format, summaries, contents.warnings)
+    outcomes = (outcome for run in contents.runs for outcome in run.outcomes)
+    to_score = sum(each.stage == "judge" and each.cause == NO_VERDICT for each in outcomes)
+    return Imported(sweep, contents.format, summaries, contents.warnings, contents.matches, to_score)

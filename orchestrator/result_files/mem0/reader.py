@@ -4,17 +4,28 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict
 
 from models.benchmark import Question
 from models.errors import BadInput
 from models.results import PASS_MARK, Outcome, RunResults, Score, Verdict
 from models.settings import partly_known
-from orchestrator.files.validation import reading, validated
 from orchestrator.rendering.text import counted
-from orchestrator.result_files.runs import ONE_TIER, UNMEASURED, Contents, outcome_of, rows_with, run_of
+from orchestrator.result_files import ids
+from orchestrator.result_files.entries import Fraction, totals_warnings
+from orchestrator.result_files.found import Found
+from orchestrator.result_files.runs import (
+    NO_VERDICT,
+    ONE_TIER,
+    UNMEASURED,
+    Contents,
+    by_number,
+    outcome_of,
+    rows_with,
+    run_of,
+)
 
 _JUDGMENTS = {"PASS": True, "CORRECT": True, "FAIL": False, "WRONG": False, "ERROR": False}
 _JUDGE_FAILED = re.compile(r"\s*(parse|judge) error\b", re.IGNORECASE)
@@ -26,7 +37,6 @@ def _judgment(value: str) -> str:
     return value.upper()
 
 
-Fraction = Annotated[float, Field(ge=0, le=1)]
 TextOrNumber = Annotated[
     str, BeforeValidator(lambda value: str(value) if isinstance(value, int | float) else value)
 ]
@@ -93,13 +103,12 @@ class _File(_Finite):
     evaluations: list[_Evaluation]
 
 
-def recognises(document: dict[str, Any]) -> bool:
-    return "evaluations" in document
+def recognises(found: Found) -> bool:
+    return "evaluations" in found.document
 
 
-def read(path: Path, document: dict[str, Any]) -> Contents:
-    with reading(path, "Fix that entry of the file."):
-        file = validated(_File, document)
+def read(found: Found) -> Contents:
+    path, file = found.path, found.document_as(_File)
     evaluations = _distinct(path, file.evaluations)
     cutoffs = dict.fromkeys(name for each in evaluations for name in each.cutoff_results or {})
     if not cutoffs:
@@ -108,7 +117,7 @@ def read(path: Path, document: dict[str, Any]) -> Contents:
     for each in evaluations:
         tiers[each.chat_size or ONE_TIER].append(each)
     meta, warnings = file.metadata, list(_file_warnings(file, evaluations))
-    is_locomo = all(re.fullmatch(r"conv\d+_q\d+", each.question_id) for each in evaluations)
+    is_locomo = ids.benchmark_of([each.question_id for each in evaluations]) == "locomo"
     benchmark = meta.benchmark or meta.eval_type or ("locomo" if is_locomo else None)
     runs: list[RunResults] = []
     for cutoff in cutoffs:
@@ -121,8 +130,8 @@ def read(path: Path, document: dict[str, Any]) -> Contents:
             for tier, members in tiers.items()
         ]
         totals = file.metrics_by_cutoff.get(cutoff, _Metrics()).overall
-        found = (*_result_warnings(evaluations, cutoff), *_totals_warnings(arm, totals))
-        warnings += [f"{cutoff}: {warning}" for warning in found]
+        own = (*_result_warnings(evaluations, cutoff), *totals_warnings(arm, (totals.correct, totals.total)))
+        warnings += [f"{cutoff}: {warning}" for warning in own]
         runs += arm
     return Contents("mem0", tuple(runs), tuple(warnings))
 
@@ -138,7 +147,7 @@ def _distinct(path: Path, evaluations: Sequence[_Evaluation]) -> list[_Evaluatio
             raise BadInput(
                 f"{path}: {each.question_id} appears twice, with different results. Remove one of the two."
             )
-    return [kept[key] for key in sorted(kept, key=lambda key: re.sub(r"\d+", lambda n: n[0].zfill(12), key))]
+    return [kept[key] for key in sorted(kept, key=by_number)]
 
 
 def _outcome(each: _Evaluation, cutoff: str) -> Outcome:
@@ -164,7 +173,7 @@ def _outcome(each: _Evaluation, cutoff: str) -> Outcome:
     if score and not nuggets and len(rubric) == 1:
         verdicts = [Verdict(0, score.value, result.reason or result.judgment, usage=UNMEASURED)]
     conversation = each.conversation_idx or each.question_id
-    score_or_cause = score or result.error or "the file gives no verdict"
+    score_or_cause = score or result.error or NO_VERDICT
     return outcome_of(
         conversation, question, result.generated_answer, score_or_cause, verdicts, latency or None
     )
@@ -213,13 +222,3 @@ def _result_warnings(evaluations: Sequence[_Evaluation], cutoff: str) -> Iterato
             )
     for what, keys in found.items():
         yield rows_with(what, keys)
-
-
-def _totals_warnings(runs: Sequence[RunResults], stated: _Totals) -> Iterator[str]:
-    scores = [outcome.score for run in runs for outcome in run.outcomes if outcome.score]
-    passed = sum(score.passed for score in scores)
-    if stated.correct not in (None, passed) or stated.total not in (None, len(scores)):
-        yield (
-            f"the file's totals say {stated.correct} of {stated.total}; "
-            f"its rows give {passed:,} of {len(scores):,}, which is used"
-        )

@@ -12,10 +12,12 @@ from models.errors import BadInput
 from models.results import ORDER_ITEM, ORDER_NAME, PASS_MARK, Outcome, Score, Usage, Verdict
 from models.settings import partly_known
 from orchestrator.files import cells
-from orchestrator.files.rows import Header, Row
+from orchestrator.files.rows import Row
 from orchestrator.rendering.text import listed
-from orchestrator.result_files.catalog import IMPORT_HELP
+from orchestrator.result_files import ids
+from orchestrator.result_files.found import Found
 from orchestrator.result_files.runs import (
+    NO_VERDICT,
     ONE_TIER,
     UNMEASURED,
     Contents,
@@ -24,11 +26,8 @@ from orchestrator.result_files.runs import (
     rows_with,
     run_of,
 )
+from orchestrator.result_files.table.columns import IDS, OUTCOMES, RESULTS, meanings, renamed
 
-HEADER = Header(
-    (("id", "question_id"), ("passed", "score")),
-    f"no line names the columns `id`, and `passed` or `score`. Add that header, or give {IMPORT_HELP}.",
-)
 _TOTAL = re.compile(r"((grand|sub) ?)?totals?:?|(sum|average|avg|mean|overall):?", re.IGNORECASE)
 _NO_OUTCOME = "the table gives no outcome"
 _PLAIN = {"id", "group", "category", "passed", "score", "cost", "latency", "error"}
@@ -41,7 +40,14 @@ _EXPORTED = re.compile(
 )
 
 
-def read(path: Path, rows: Sequence[Row]) -> Contents:
+def recognises(found: Found) -> bool:
+    """A file with no rows is an empty table."""
+    has_id, has_result = (found.columns.intersection(names) for names in (IDS, (*RESULTS, *OUTCOMES)))
+    return bool(has_id and has_result) or not found.rows
+
+
+def read(found: Found) -> Contents:
+    path, rows = found.path, found.rows
     if not rows:
         raise BadInput(f"{path}: the table has no rows.")
     if not all({*_PLACE, "question_id"} <= row.cells.keys() for row in rows):
@@ -62,21 +68,48 @@ def read(path: Path, rows: Sequence[Row]) -> Contents:
 
 
 def _one_run(path: Path, rows: Sequence[Row]) -> Contents:
+    """Of a table whose columns may have other names."""
+    names = meanings(rows, {column for row in rows for column in row.cells})
+    rows = [renamed(row, names) for row in rows] if names else rows
     columns = {column for row in rows for column in row.cells}
-    key = "id" if "id" in columns or "question_id" not in columns else "question_id"
-    is_export = key == "question_id" and "group" not in columns
-    group = "conversation" if is_export else "group"
+    if not (
+        columns.intersection(OUTCOMES) or "answer" in names.values() or columns >= {"answer", "reference"}
+    ):
+        raise BadInput(
+            f"{path}: no row has `passed` or `score`. Add one of those columns or, to have the answers "
+            "scored, `answer` and `reference`."
+        )
+    outcomes, labels = _outcomes(rows, columns)
+    # A script that writes a benchmark's ids and its own replies leaves the rest to the benchmark.
+    lacks_texts = "answer" in names.values() and not columns >= {"question", "reference"}
+    benchmark = ids.benchmark_of([each.question.key for each in outcomes]) if lacks_texts else None
+    run = run_of(path.stem, "table", ONE_TIER, partly_known(benchmark), outcomes)
+    warnings = list(_warnings(rows, outcomes, [name for name in labels if name not in names]))
+    if names:
+        warnings.insert(0, "read " + ", ".join(f"`{column}` as `{name}`" for column, name in names.items()))
+    return Contents("table", (run,), tuple(warnings), needs_matching=lacks_texts)
+
+
+def _outcomes(rows: Sequence[Row], columns: set[str]) -> tuple[list[Outcome], list[str]]:
+    """With the columns that were kept as labels."""
+    key = next(name for name in IDS if name in columns)
+    group = "conversation" if key != "id" and "group" not in columns else "group"
     labels = sorted(
         name for name in columns - _PLAIN - _TEXTS - {key, group} if not _EXPORTED.fullmatch(name)
     )
     marks = cells.decimal_marks(rows, ("score", "cost", "latency"))
     outcomes: dict[str, Outcome] = {}
     places: dict[str, str] = {}
+    by_text = ids.TextKeys()
+    no_outcome = _NO_OUTCOME if columns.intersection(OUTCOMES) else NO_VERDICT
     for row in rows:
         if (id := cells.name(row, key)) is None:
-            raise row.refuse("it has no id. Give it one, or remove the row if it is a total or a note.")
+            what = "question" if key == "question" else "id"
+            raise row.refuse(f"it has no {what}. Give it one, or remove the row if it is a total or a note.")
         if row.is_csv and _TOTAL.fullmatch(id) and (row is rows[-1] or "total" in id.casefold()):
             raise row.refuse(f"{id!r} looks like a total, not an outcome. Remove the row, or change its id.")
+        if key == "question":
+            id = by_text.next(id, cells.name(row, group))
         if id in outcomes:
             raise row.refuse(
                 f"the id {id!r} is also on {places[id]}. Give each row its own id, and each arm or "
@@ -85,11 +118,9 @@ def _one_run(path: Path, rows: Sequence[Row]) -> Contents:
         if group in columns and group not in row.cells:
             raise row.refuse(f"it has no {group}, and other rows have one. Fill it in.")
         places[id] = row.where.rpartition(", ")[2]
-        outcomes[id] = _outcome(row, cells.name(row, group) or id, _question(row, id, labels), marks)
-    if not columns & {"passed", "score", "error", "recall"}:
-        raise BadInput(f"{path}: no row has `passed` or `score`. Add one of those columns.")
-    run = run_of(path.stem, "table", ONE_TIER, partly_known(), outcomes.values())
-    return Contents("table", (run,), tuple(_warnings(rows, list(outcomes.values()), labels)))
+        question = _question(row, id, labels)
+        outcomes[id] = _outcome(row, cells.name(row, group) or id, question, marks, no_outcome)
+    return list(outcomes.values()), labels
 
 
 def _question(row: Row, id: str, labels: Sequence[str]) -> Question:
@@ -135,10 +166,10 @@ def _verdicts(row: Row) -> Iterator[Verdict]:
         yield Verdict(item, float(each["score"]), reason, usage=UNMEASURED, probability=probability)
 
 
-def _outcome(row: Row, conversation: str, question: Question, marks: set[str]) -> Outcome:
+def _outcome(row: Row, conversation: str, question: Question, marks: set[str], no_outcome: str) -> Outcome:
     cause = _error(row)
     score = None if cause else _score(row, marks)
-    result = score or re.sub(r"^(answer|judge): (?=.)", "", cause or _NO_OUTCOME)
+    result = score or re.sub(r"^(answer|judge): (?=.)", "", cause or no_outcome)
     answer, usage = cells.verbatim(row, "answer"), _usage(row, marks)
     search_ms = cells.number(row, "retrieval_latency_ms", {"."})
     return outcome_of(
@@ -187,7 +218,7 @@ def _warnings(rows: Sequence[Row], outcomes: Sequence[Outcome], labels: Sequence
     has_scores, has_categories = (any(cells.stated(r, name) for r in rows) for name in ("score", "category"))
     found: dict[str, list[str]] = defaultdict(list)
     for row, outcome in zip(rows, outcomes, strict=True):
-        if outcome.score is None and not _error(row):
+        if outcome.score is None and not _error(row) and outcome.cause != NO_VERDICT:
             found["no outcome, so no score"].append(outcome.question.key)
         elif outcome.score is None and (cells.stated(row, "passed") or cells.stated(row, "score")):
             found["an error beside an outcome, so no score"].append(outcome.question.key)

@@ -206,7 +206,7 @@ def mem0_file(*results):
     ("content", "cause"),
     [
         ("", "the file is empty"),
-        ("task,result\na,1\n", "no line names the columns `id`"),
+        ("task,result\na,1\n", "starts with 'task,result', and no line names the columns `id`"),
         ("id,passed\na,true\na,false\n", "line 3: the id 'a' is also on line 2"),
         ("id,score\na,1\nb,0\nAverage,0.5\n", "line 4: 'Average' looks like a total"),
         ('# Monday\n{"id": "a", "passed": true}', "JSON with other text above it"),
@@ -224,7 +224,7 @@ def mem0_file(*results):
         ('{"format": "memsweep-bundle", "version": 1}', "the bundle is damaged"),
         (gzip.compress(b"id,passed\na,1\n", mtime=0)[:-9], "cut off or damaged"),
         (b"PAR1 and no more", "not Parquet"),
-        (b"PK\x03\x04", "cut off, or not an xlsx workbook"),
+        (b"PK\x03\x04", "the zip is cut off or damaged"),
     ],
     ids=lambda value: "file" if len(value) > 40 or isinstance(value, bytes) else None,
 )
