@@ -20,6 +20,7 @@ from orchestrator.analysis.comparison import (
 )
 from orchestrator.analysis.metrics import PASS_RATE
 from orchestrator.analysis.ranking import Ranking
+from orchestrator.features.compare import imported
 from orchestrator.operations import lookup
 from orchestrator.operations.metric_names import metric_named
 
@@ -48,15 +49,17 @@ def of_sides(
     force: bool,
 ) -> Comparison | Ranked:
     """`named` has the sides of each name. Two names of one side each are compared, and others ranked."""
-    sides = [side for each in named for side in each]
+    sides, flags = imported.paired_by_text([side for each in named for side in each])
+    flags += imported.judge_flags(sides)
     chosen = metric_named(metric, sides, lower_is_better=lower_is_better)
     if len(named) == len(sides) == 2:
-        return lookup.comparison(sides[0], sides[1], by, chosen, force=force)
+        pair = lookup.comparison(sides[0], sides[1], by, chosen, force=force)
+        return replace(pair, flags=(*pair.flags, *flags))
     if by != "category":
         raise BadInput("--by groups the questions of two runs. Name two, each as SWEEP/ARM.")
     sides = _named_apart(list({tuple(each.run.name for each in s.runs): s for s in sides}.values()))
-    tiers, flags = [], []
-    for tier in ranking.by_tier(sides):
+    tiers = []
+    for tier in imported.by_tier(sides):
         arms = [side for side in tier if not side.control]
         if len(arms) < 2:
             flags += [f"{side.name} is not ranked: no other arm has its tier." for side in arms]

@@ -13,6 +13,7 @@ from orchestrator.analysis.comparison import sides_of
 from orchestrator.analysis.ranking import by_tier
 from orchestrator.operations import lookup
 from orchestrator.planning.request import Request
+from orchestrator.result_files.runs import NO_VERDICT
 
 
 def read_sweep(db: Connection, sweep: sweeps.Sweep) -> list[RunResults]:
@@ -28,6 +29,9 @@ def next_command(db: Connection, results: Sequence[RunResults]) -> list[str]:
         return ["rerun", sweep.name]
     tier = max(by_tier([side for side in sides if not side.control] or sides[:1]), key=len)
     names = [lookup.side_name(db, side) for side in tier]
+    outcomes = tier[0].all_outcomes
+    if any(each.cause == NO_VERDICT for each in outcomes) and not any(each.score for each in outcomes):
+        return ["judge", "rescore", *names, "--model", "MODEL"]
     if len(names) > 1:
         return ["compare", *(names if len(names) == 2 else [sweep.name])]
     if tier[0].has_tasks:

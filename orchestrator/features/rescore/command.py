@@ -18,7 +18,12 @@ from orchestrator.features.options import (
 
 
 def rescore(
-    run: Annotated[str, typer.Argument(help="The run whose answers are scored.")],
+    runs: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="RUN...", help="Whose answers are scored. Several become the arms of one sweep."
+        ),
+    ],
     model: Model = None,
     file: JudgeFile = None,
     judge_of: Annotated[str | None, typer.Option(metavar="RUN", help="Take the judge from this run.")] = None,
@@ -33,7 +38,7 @@ def rescore(
     full: Full = False,
     json: JsonFlag = False,
 ) -> None:
-    """Score a run's stored answers with another judge, as a new run. Nothing is ingested or answered."""
+    """Score stored answers with another judge, as new runs. Nothing is ingested or answered."""
     from orchestrator.features.finished import print_finished
     from orchestrator.features.rescore.run import rescore_and_wait
     from orchestrator.operations import lookup
@@ -43,6 +48,6 @@ def rescore(
             "Name the judge: with --model MODEL or --with FILE, or else with --judge-of RUN alone."
         )
     judge = lookup.judge_section(model, file, overrides) or str(judge_of)
-    sweep, code = rescore_and_wait(run, judge, like, name, workers, budget, keys_on_workers=keys_on_workers)
+    sweep, code = rescore_and_wait(runs, judge, like, name, workers, budget, keys_on_workers=keys_on_workers)
     print_finished(sweep, is_done=not code, full=full, json=json)
     raise typer.Exit(code)

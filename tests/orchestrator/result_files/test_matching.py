@@ -1,0 +1,124 @@
+import json
+import secrets
+
+import pytest
+
+from models.errors import BadInput
+from orchestrator.benchmarks.locomo import loader
+from orchestrator.result_files import reader
+from orchestrator.result_files.runs import Matches
+from tests.pages import run_page
+from tests.shared_data import shared
+
+VENDORS = ("zep_locomo_grades.json", "memobase_locomo.json", "locomo_results.json")
+
+
+@pytest.fixture
+def data(saved):
+    """LoCoMo in small: "Who?" is asked four times, in two conversations and once with no answer."""
+    talk = {
+        "speaker_a": "Al",
+        "speaker_b": "Bo",
+        "session_1": [{"speaker": "Bo", "dia_id": "D1:1", "text": "Hi"}],
+    }
+    asked = [
+        [("Who?", None, 5), ("Who?", "Bo", 4), ("Who?", "Bo", 4)],
+        [("Who?", "Al", 4), ("When?", "May", 2)],
+    ]
+    records = [
+        {"conversation": talk, "qa": [{"question": q, "answer": a, "category": c} for q, a, c in questions]}
+        for questions in asked
+    ]
+    return saved(records, name="locomo10.json")
+
+
+def graded(question, gold, **others):
+    return {"question": question, "answer": "It was Bo.", "golden_answer": gold, "grade": True} | others
+
+
+def keys(contents):
+    return [each.question.key for each in contents.runs[0].outcomes]
+
+
+def test_repeated_questions_go_by_conversation_and_gold_and_then_in_order(read, data):
+    file = {"user_1": [graded(" who? ", "Al")], "user_0": [graded("Who?", "Bo")] * 3}
+    contents = read(file, data=data)
+    *matched, extra, last = keys(contents)
+    assert (*matched, last) == ("conv0_q1", "conv0_q2", "conv1_q0") and extra.startswith("text-")
+    assert contents.matches == Matches("locomo", 3, 4)
+    assert "1 row has no match in locomo" in contents.warnings[0]
+
+
+def test_a_question_that_could_be_either_of_two_is_not_matched(read, data):
+    rows = [{"id": n, "question": text, "passed": True} for n, text in enumerate(["Who?", "When?"])]
+    assert keys(read(*rows, benchmark="locomo", data=data)) == ["0", "conv1_q1"]
+
+
+def test_the_text_overrules_an_id_and_no_id_is_used_twice(read, data):
+    texts = {"conv1_q0": "When?", "conv1_q1": "Why?", "conv0_q1": "Here is a chat. Who? Be brief."}
+    rows = [{"id": id, "question": text, "passed": True} for id, text in texts.items()]
+    assert keys(read(*rows, benchmark="locomo", data=data)) == ["conv0_q1", "conv1_q1", "unmatched-conv1_q1"]
+
+
+def test_the_benchmarks_category_and_gold_replace_the_files_and_another_gold_is_warned_of(read, data):
+    contents = read({"user_1": [graded("When?", "June", category=1)]}, data=data)
+    question = contents.runs[0].outcomes[0].question
+    assert (question.category, question.rubric) == ("temporal", ("May",))
+    assert contents.warnings == (
+        "1 row has a gold answer other than locomo's, which a rescoring will use: conv1_q1",
+    )
+
+
+def test_data_that_cannot_be_had_is_a_warning_unless_it_was_asked_for(read, tmp_path):
+    file = {"user_0": [graded("Who?", "Bo")]}
+    contents = read(file)
+    assert contents.matches is None and keys(contents)[0].startswith("text-")
+    assert "not matched to locomo" in contents.warnings[0] and "give --data" in contents.warnings[0]
+    with pytest.raises(BadInput, match="Cannot download"):
+        read(file, benchmark="locomo")
+    with pytest.raises(BadInput, match=r"--data: .* does not exist"):
+        read(file, data=tmp_path / "absent")
+    with pytest.raises(BadInput, match="--benchmark locomo or"):
+        read({"id": "a", "passed": True}, data=tmp_path)
+
+
+def test_vendors_files_get_the_ids_that_mem0_published():
+    zep, memobase, mem0 = (reader.read(shared(f"published/{n}"), data=shared("locomo")) for n in VENDORS)
+    assert keys(zep) == keys(memobase) == keys(reader.read(shared(f"published/{VENDORS[2]}"))) == keys(mem0)
+    assert (zep.matches, zep.warnings, memobase.warnings) == (Matches("locomo", 1540, 1540), (), ())
+
+
+def test_without_the_benchmark_a_comparison_pairs_the_vendors_by_text(memsweep):
+    found = memsweep("compare", *(shared(f"published/{name}") for name in VENDORS), "--json").json
+    assert sum("1,540 of its 1,540 questions were paired by their text" in f for f in found["flags"]) == 2
+    assert "may come from the judges alone" in found["flags"][2]
+
+
+def test_bare_hypotheses_are_scored_against_the_benchmark_and_ranked_with_a_run_of_any_tier(memsweep, saved):
+    sample = shared("longmemeval/sample.json")
+    first, second = json.loads(sample.read_text())
+    replies = {first["question_id"]: first["answer"], second["question_id"]: "Who knows.", "extra": "No."}
+    file = saved(*({"question_id": id, "hypothesis": reply} for id, reply in replies.items()))
+    name = f"bare-{secrets.token_hex(4)}"
+    said = memsweep("import", file, "--name", name, "--data", sample).out
+    assert "Matched 2 of 3 questions to longmemeval" in said and f"judge rescore {name}" in said
+    assert "judge rescore" in memsweep("report", name).out
+
+    rescore = ("judge", "rescore", name, "--model", "lexical", "--name", f"{name}-judged", "--workers", 0)
+    assert "left out 1 question" in memsweep(*rescore).err
+    report = memsweep.report(f"{name}-judged")
+    assert (report["passed"], report["scored"]) == (1, 2)
+
+    arms = {"few": {"strategy": "raw", "top_k": 1}, "more": {"strategy": "raw", "top_k": 2}}
+    memsweep.run(own := memsweep.sweep(benchmark={"name": "longmemeval", "path": str(sample)}, arms=arms))
+    assert "3 arms on 2 questions" in memsweep("compare", own.stem, f"{name}-judged").out
+
+
+@pytest.mark.slow
+def test_the_guide_takes_the_vendors_to_one_ranking(memsweep, tmp_path, monkeypatch):
+    monkeypatch.setattr(loader, "fetch_web", lambda _: shared("locomo/locomo10.json"))
+    for printed, name in zip((VENDORS[0], "memobase_eval_0710_3000.json", VENDORS[2]), VENDORS, strict=True):
+        (tmp_path / printed).symlink_to(shared(f"published/{name}"))
+    run_page(
+        "docs/guides/ranking-vendors.md", memsweep, tmp_path, {"--name vendors": "--name vendors --workers 0"}
+    )
