@@ -149,7 +149,9 @@ def _no_usage(runs: Sequence[RunResults]) -> Iterator[str]:
     for run in runs:
         if run.run.kind == "imported":
             # A table need not tell what was used, but one that tells of nothing ran no model.
-            told = [each.cost_usd for each in _usages(run.outcomes) if each.cost_usd is not None]
+            # Verdicts do not count, since memsweep's own judge may have given them for nothing.
+            answers = [each.answer for each in run.outcomes if each.answer and each.answer.error is None]
+            told = [each.usage.cost_usd for each in answers if each.usage.cost_usd is not None]
             if told and not any(told):
                 yield f"Every cost that {run.run.name} records is zero. Check that a model was called at all."
             continue

@@ -1,13 +1,14 @@
 """Checking drafts as an ordinary sweep, with the user's own answerer and judge."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from sqlalchemy import Connection
 
-from models.benchmark import Conversation
+from models.benchmark import Conversation, Question
 from models.errors import BadInput
+from models.memory import estimate_tokens
 from models.results import Outcome, Run
 from models.settings import RunSettings
 from models.store.content import conversations
@@ -17,7 +18,7 @@ from models.store.reading import results
 from models.sweep_file import ArmSection, Filters, SweepFile
 from orchestrator.benchmarks.custom.loader import TIER
 from orchestrator.features.questions.drafts import Draft
-from orchestrator.features.questions.excerpts import ABSTENTION
+from orchestrator.features.questions.excerpts import ABSTENTION, History
 from orchestrator.planning import freeze, steps
 from worker.llm.cost import context_window
 
@@ -25,15 +26,19 @@ from worker.llm.cost import context_window
 _EXPECTED = {
     "evidence": (True, "wrong_from_evidence"),
     "no-memory": (False, "right_without_memory"),
+    "later": (True, "changed_later"),
     "search": (True, "answer_found"),
 }
 _SEARCH_HITS, _SEARCH_TOKENS = 30, 16_000
+_LATER_HITS = 8
+_LATER = "-later"  # Ends the id of a question that has the later messages as evidence too.
 
 
 def arms(file: SweepFile) -> dict[str, RunSettings]:
     sections = {
         "evidence": ArmSection(control="oracle"),
         "no-memory": ArmSection(control="none"),
+        "later": ArmSection(control="oracle"),
         "search": ArmSection(top_k=_SEARCH_HITS, allow_empty=True),
     }
     frozen = freeze.arms(
@@ -55,17 +60,17 @@ def queue(
 ) -> list[Run]:
     """`drafts` are by the id of their stored conversation. A second call resumes."""
     subjects: dict[str, list[Subject]] = {arm: [] for arm in settings}
+    tokens = settings["search"].answer.context_tokens or 0
     for written_for, each in drafts.items():
-        if asked := [draft for draft in each if draft.is_kept]:
-            key, messages = asked[0].conversation, tuple(conversations.said(db, written_for))
-            questions = tuple(draft.question for draft in asked)
+        if kept := [draft for draft in each if draft.is_kept]:
+            key, messages = kept[0].conversation, tuple(conversations.said(db, written_for))
+            history = History(messages)
+            asked = [check for draft in kept for check in _checks(draft, history, tokens)]
+            questions = tuple({question.key: question for _, question in asked}.values())
             id, question_ids = conversations.store(db, Conversation(TIER, key, messages, questions))
-            by_arm = defaultdict(list)
-            for draft in asked:
-                for arm in _arms_of(draft):
-                    by_arm[arm].append(question_ids[draft.question.key])
-            for arm, ids in by_arm.items():
-                subjects[arm].append(Subject(id, key, tuple(sorted(ids))))
+            for arm in settings:
+                if ids := sorted(question_ids[question.key] for its_arm, question in asked if its_arm == arm):
+                    subjects[arm].append(Subject(id, key, tuple(ids)))
     locks.change_sweep(db, name)
     sweep = sweeps.find_or_add(db, name)
     earlier = sweeps.runs_of(db, sweep)
@@ -79,21 +84,40 @@ def queue(
     return sweeps.runs_of(db, sweep)
 
 
+def _checks(draft: Draft, history: History, tokens: int) -> Iterator[tuple[str, Question]]:
+    """Each is an arm, and what it asks. Later messages of up to `tokens` are added to the evidence."""
+    question = draft.question
+    if question.category == ABSTENTION:
+        yield "search", question
+        return
+    yield from (("evidence", question), ("no-memory", question))
+    last, later = draft.evidence[-1], []
+    for hit in history.search(f"{question.text} {last.content}"):
+        # The answerer is shown a message together with one of its neighbours.
+        around = history.messages[max(0, hit.position - 1) : hit.position + 2]
+        size = sum(estimate_tokens(each.content) for each in around)
+        if hit.position > last.position and size <= tokens and len(later) < _LATER_HITS:
+            later.append((hit.position,))
+            tokens -= size
+    if later:
+        yield "later", replace(question, key=question.key + _LATER, evidence=(*question.evidence, *later))
+
+
 def applied(db: Connection, runs: Sequence[Run], drafts: Sequence[Draft]) -> list[Draft]:
-    outcomes = {(run.arm, o.question.key): o for run in runs for o in results.read(db, run).outcomes}
-    return [_checked(draft, outcomes) if draft.is_kept else draft for draft in drafts]
+    outcomes: dict[str, dict[str, Outcome]] = defaultdict(dict)
+    for run in runs:
+        for outcome in results.read(db, run).outcomes:
+            outcomes[outcome.question.key.removesuffix(_LATER)][run.arm] = outcome
+    return [_checked(draft, outcomes[draft.question.key]) if draft.is_kept else draft for draft in drafts]
 
 
-def _checked(draft: Draft, outcomes: Mapping[tuple[str, str], Outcome]) -> Draft:
+def _checked(draft: Draft, by_arm: Mapping[str, Outcome]) -> Draft:
     error = None
-    for arm in _arms_of(draft):
-        outcome, (should_pass, reason) = outcomes[arm, draft.question.key], _EXPECTED[arm]
+    for arm, (should_pass, reason) in _EXPECTED.items():
+        if (outcome := by_arm.get(arm)) is None:
+            continue
         if outcome.score is None:
             error = outcome.cause or "it has not been checked yet"
         elif outcome.score.passed != should_pass:
             return replace(draft, dropped=reason)
     return replace(draft, error=error)
-
-
-def _arms_of(draft: Draft) -> tuple[str, ...]:
-    return ("search",) if draft.question.category == ABSTENTION else ("evidence", "no-memory")

@@ -18,6 +18,7 @@ REASONS = {
     "repeat": "it repeats another question",
     "wrong_from_evidence": "the answerer got it wrong from its evidence",
     "right_without_memory": "the answerer got it right with no memory",
+    "changed_later": "the answerer got it wrong once it saw later messages",
     "answer_found": "meant to have no answer, but a search led to one",
 }
 _COPIED_WORDS = 5

@@ -27,12 +27,13 @@ REQUESTS = {
 # Unanswerable questions nearly always pass their check, so fewer are written. The length is odd, or
 # `places` would give each kind its own part of the history.
 _TURNS = (FACT, UPDATE, TIME, SESSIONS, ABSTENTION, FACT, UPDATE, TIME, SESSIONS)
-# These only choose among neighbouring messages. In other languages the first of them is taken.
+# Much of a long history says nothing about its user, so a neighbouring message with these words is preferred.
+_NEIGHBOURS, _STATEMENTS_PER_NEIGHBOUR = 20, 300
 _PERSONAL = re.compile(r"\b(my|our|we|i am|i'm|i have|i've)\b", re.IGNORECASE)
 _CHANGED = re.compile(
     r"\b(now|instead|no longer|anymore|actually|changed?|switched|moved|updated?)\b", re.IGNORECASE
 )
-_RELATED, _SEARCHED = 3, 50
+_RELATED, _SEARCHED = 3, 200
 _STATEMENT_CHARS, _REPLY_CHARS = 1500, 500
 
 
@@ -60,6 +61,18 @@ def statements(messages: Sequence[Message]) -> list[Message]:
     return users or [each for each in said if each.role not in ("system", "developer", "tool")]
 
 
+class History:
+    def __init__(self, messages: Sequence[Message]) -> None:
+        self.messages, self.statements, self._index = messages, statements(messages), Index()
+        self._index.add(_cut(each.content, _STATEMENT_CHARS) for each in self.statements)
+        self._index.build()
+
+    def search(self, text: str) -> list[Message]:
+        """The statements that share words with it, best first."""
+        hits = self._index.search(_cut(text, _STATEMENT_CHARS), _SEARCHED)
+        return [self.statements[at] for at, _ in hits]
+
+
 def places(total: int, count: int) -> dict[int, int]:
     """Up to `count` places below `total`, each with its turn. Every next one halves the largest gap.
 
@@ -74,18 +87,18 @@ def places(total: int, count: int) -> dict[int, int]:
     return found
 
 
-def choose(messages: Sequence[Message], turns: dict[int, int]) -> Iterator[Excerpt]:
-    """`turns` are by place among the conversation's statements."""
-    said, index = statements(messages), Index()
-    index.add(_cut(each.content, _STATEMENT_CHARS) for each in said)
-    index.build()
+def choose(messages: Sequence[Message], turns: dict[int, int], total: int) -> Iterator[Excerpt]:
+    """`turns` are by place among this conversation's statements. All the logs have `total` statements."""
+    history = History(messages)
+    said = history.statements
+    reach = min(_NEIGHBOURS, total // _STATEMENTS_PER_NEIGHBOUR)
     for place, turn in sorted(turns.items()):
         kind = _TURNS[turn % len(_TURNS)]
         cue = _CHANGED if kind == UPDATE else _PERSONAL
-        subject = next((each for each in said[place : place + 3] if cue.search(each.content)), said[place])
+        neighbours = said[place : place + reach]
+        subject = next((each for each in neighbours if cue.search(each.content)), said[place])
         # Every kind is shown the related messages, or its answer could be one that was changed later.
-        hits = index.search(_cut(subject.content, _STATEMENT_CHARS), _SEARCHED)
-        related = [said[at] for at, _ in hits if said[at] is not subject]
+        related = [each for each in history.search(subject.content) if each is not subject]
         elsewhere = [each for each in related if each.session != subject.session]
         is_possible = {UPDATE: related, TIME: subject.time, SESSIONS: elsewhere}.get(kind, True)
         kind = kind if is_possible else FACT

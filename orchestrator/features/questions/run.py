@@ -98,7 +98,8 @@ def _writer(file: SweepFile, name: str | None) -> Model:
 def _choose(file: SweepFile, count: int) -> dict[int, tuple[str, list[Excerpt]]]:
     """By the id of each stored conversation, its key and its excerpts. One conversation is held at a time."""
     sizes = [len(excerpts.statements(each.messages)) for each in loader.histories(file.benchmark)]
-    turns = excerpts.places(sum(sizes), count)
+    total = sum(sizes)
+    turns = excerpts.places(total, count)
     if not turns:
         raise BadInput(f"{file.benchmark.path}: no message says anything to ask about.")
     chosen, start = {}, 0
@@ -106,7 +107,7 @@ def _choose(file: SweepFile, count: int) -> dict[int, tuple[str, list[Excerpt]]]
         if own := {place: turns[start + place] for place in range(size) if start + place in turns}:
             with connections.database().begin() as db:
                 id, _ = conversations.store(db, conversation)
-            chosen[id] = conversation.key, list(excerpts.choose(conversation.messages, own))
+            chosen[id] = conversation.key, list(excerpts.choose(conversation.messages, own, total))
         start += size
     return chosen
 
