@@ -19,6 +19,7 @@ from tests.fakes.memory_server import MemoryServer
 from tests.fakes.openai import FIRST_TIER, OpenAI
 from tests.fakes.provider import Provider
 from tests.harness import KEY, MEMSWEEP, Harness, roles, until
+from tests.performance.export import export
 from tests.performance.judge import judge
 from tests.performance.measure import FACTS, Figure, beam, high_water_mb, run
 from tests.performance.pages import pages
@@ -245,6 +246,7 @@ SCENARIOS = {
     "overhead": overhead,
     "growth": growth,
     "large-file": large_file,
+    "export": export,
     "size": size,
     "view": pages,
     "status": status,

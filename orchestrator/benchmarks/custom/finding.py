@@ -14,7 +14,8 @@ from orchestrator.benchmarks.custom.log_files import LogFile
 from orchestrator.rendering.text import listed
 
 SUFFIX = re.compile(r"\.(jsonl?|ndjson|csv|tsv|xlsx|parquet)(\.gz)?$", re.IGNORECASE)
-_UPLOAD = re.compile(r"file[-_][0-9A-Za-z]{16,}")  # ChatGPT's export has what the user attached, of any kind.
+_EXPORTED = re.compile(r"conversations(-[0-9]+)?\.json")
+_ACCOUNT_FILES = ("user.json", "users.json", "chat.html")
 
 
 def chats(path: Path, sheet: Path | None, reading: Reading) -> Iterator[tuple[Form, Chat]]:
@@ -40,10 +41,11 @@ def chats(path: Path, sheet: Path | None, reading: Reading) -> Iterator[tuple[Fo
 def _by_form(path: Path, files: Sequence[LogFile], reading: Reading) -> dict[Form, list[LogFile]]:
     by_form: dict[Form, list[LogFile]] = {}
     unknown: dict[str, BadInput] = {}
-    others = []
+    others, exports = [], _exports(files)
     for file in files:
         name = str(file.path.relative_to(path))
-        if not SUFFIX.search(name) or _UPLOAD.match(file.path.name) or not file.size:
+        is_extra = not exports.isdisjoint(file.path.parents) and not _EXPORTED.fullmatch(file.path.name)
+        if is_extra or not (SUFFIX.search(name) and file.size):
             others.append(name)
             continue
         try:
@@ -61,6 +63,12 @@ def _by_form(path: Path, files: Sequence[LogFile], reading: Reading) -> dict[For
             f"It has {listed(others) or 'no file at all'}.{advice}"
         )
     others.sort(key=lambda name: not name.endswith(".zip"))  # A zip inside a zip may well hold logs.
-    for what, names in (("files of no known form", list(unknown)), ("files of other kinds", others)):
+    for what, names in (("files of no known form", list(unknown)), ("other files", others)):
         reading.left_out[f"{what} ({listed(names, 3)})"] += len(names)
     return by_form
+
+
+def _exports(files: Sequence[LogFile]) -> set[Path]:
+    """The folders of accounts' exports. Their other files include what the user attached, of any kind."""
+    with_chats = {file.path.parent for file in files if _EXPORTED.fullmatch(file.path.name)}
+    return with_chats & {file.path.parent for file in files if file.path.name in _ACCOUNT_FILES}

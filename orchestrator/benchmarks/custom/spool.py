@@ -9,10 +9,12 @@ from models.errors import BadInput
 from orchestrator.benchmarks.custom.chats import Chat
 from orchestrator.files.text import MB
 
+IN_MEMORY = 16 * MB  # Smaller logs need no file.
+
 
 class Spool:
     def __init__(self) -> None:
-        self._file = tempfile.SpooledTemporaryFile(16 * MB)  # noqa: SIM115
+        self._file = tempfile.SpooledTemporaryFile(IN_MEMORY)  # noqa: SIM115
         weakref.finalize(self, self._file.close)
 
     def put(self, chat: Chat) -> int:

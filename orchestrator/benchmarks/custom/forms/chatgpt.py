@@ -1,5 +1,6 @@
 """ChatGPT's export. A chat is a tree, of which the user last saw the branch that ends at `current_node`."""
 
+import re
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import Any
@@ -18,6 +19,7 @@ _LEFT_OUT = {
     "user_editable_context": "copies of the custom instructions",
     "model_editable_context": "copies of ChatGPT's own memories",
 }
+_CITATION = re.compile("\ue200(file)?cite\ue202[^\ue200\ue201]*\ue201|[\ue203\ue204]")  # Never shown as text.
 
 
 class _Author(BaseModel):
@@ -44,9 +46,9 @@ class _Chat(BaseModel):
 
 
 def _is_mine(record: dict[str, Any]) -> bool:
-    mapping = record.get("mapping")
-    return isinstance(mapping, dict) and any(
-        "message" in node for node in values.objects([*mapping.values()])
+    nodes = [*record["mapping"].values()] if isinstance(record.get("mapping"), dict) else None
+    return nodes is not None and (
+        "current_node" in record or any("message" in n for n in values.objects(nodes))
     )
 
 
@@ -71,7 +73,8 @@ def _on_screen(where: str, nodes: dict[str, _Node], leaf: str | None, reading: R
         times = {id: values.moment(where, each.create_time) for id, each in messages.items()}
         leaves = [id for id in reversed(nodes) if id not in inner]
         leaf = max(leaves, key=lambda id: times.get(id) or datetime.min, default=None)
-    shown = [id for id in values.branch(parents, leaf) if id in messages]
+    is_tree = any(parents.values())  # A tool that rewrote the export may have dropped the links.
+    shown = [id for id in (values.branch(parents, leaf) if is_tree else nodes) if id in messages]
     reading.left_out[ABANDONED] += len(messages) - len(shown)
     for id in shown:
         each = messages[id]
@@ -86,11 +89,11 @@ def _content(where: str, message: _Message, reading: Reading) -> list[parts.Piec
         reading.left_out[_LEFT_OUT.get(kind, "hidden messages")] += 1
         return []
     body = values.first(content, "parts", "text", "result", "content", "summary")
-    found = list(parts.pieces(where, body, reading))
+    found = [each._replace(text=_CITATION.sub("", each.text)) for each in parts.pieces(where, body, reading)]
     if found and message.author.role == "assistant" and message.recipient not in (None, "all"):
         return [parts.call({"name": message.recipient, "arguments": "\n".join(each.text for each in found)})]
     for file in values.objects(metadata.get("attachments")):
-        if not str(values.first(file, "mime_type")).startswith("image/"):  # An image is among the parts.
+        if "width" not in file and "image/" not in str(file.get("mime_type")):  # An image is among the parts.
             found.append(parts.attached(values.name(file.get("name")), reading))
     if not found:
         is_known = not content or bool({"parts", "text", "result"} & set(content))

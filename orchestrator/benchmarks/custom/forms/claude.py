@@ -27,7 +27,7 @@ class _Message(BaseModel):
     text: str | None = None
     content: Any = None
     attachments: list[_File] | None = None
-    files: list[_File] | None = None
+    files: list[_File | str] | None = None
 
 
 class _Chat(BaseModel):
@@ -75,7 +75,8 @@ def _said(where: str, message: _Message, reading: Reading) -> list[Said]:
     if "thinking" not in kinds and not any(each.is_text for each in content):
         content += parts.pieces(where, message.text, reading)
     read = set()
-    for file in (*(message.attachments or ()), *(message.files or ())):
+    named = (_File(file_name=each) if isinstance(each, str) else each for each in message.files or ())
+    for file in (*(message.attachments or ()), *named):
         if file.extracted_content:
             content.append(
                 parts.Piece(f"[file: {file.file_name or 'pasted text'}]\n{file.extracted_content}")

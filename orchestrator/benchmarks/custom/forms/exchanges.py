@@ -4,7 +4,7 @@ import sys
 from typing import Any
 
 from orchestrator.benchmarks.custom.chats import Said
-from orchestrator.benchmarks.custom.forms import message, values
+from orchestrator.benchmarks.custom.forms import message, parts, values
 from orchestrator.benchmarks.custom.forms.form import TIME_KEYS, Reading
 
 # Where libraries put the messages, or the one text, in order of preference.
@@ -28,6 +28,11 @@ def read(where: str, value: object, role: str) -> list[Said]:
     records = _records(value, role)
     found = (each for one in records for each in message.read(where, one, uncounted, notes_keys=False))
     return [Said(each.role, sys.intern(each.content), each.has_text) for each in found]
+
+
+def tool_result(where: str, output: object) -> list[Said]:
+    content = values.first(values.decoded(output), "content", "kwargs.content") or values.decoded(output)
+    return parts.said("tool", parts.result(where, content, Reading()))
 
 
 def _records(written: object, role: str) -> list[dict[str, Any]]:
@@ -68,13 +73,14 @@ def _is_definition(record: dict[str, Any]) -> bool:
     return values.first(record, "content.function.parameters") is not None
 
 
-def _with_known_role(record: dict[str, Any]) -> dict[str, Any]:
-    """LangChain's handler for JavaScript gives a tool's name as its role."""
-    role = record.get("role")
-    is_tool = isinstance(role, str) and values.plain(role) not in message.ROLES
-    is_user = role == "user" or record.get("type") == "human"
-    ignored = (
-        () if is_user else ("name",)
-    )  # An agent's name is in some copies of a message, and not in others.
-    kept = {key: value for key, value in record.items() if key not in (*ignored, *TIME_KEYS)}
-    return kept | {"role": "tool"} if is_tool else kept
+def _with_known_role(written: dict[str, Any]) -> dict[str, Any]:
+    """Less its time, which is the step's, and an agent's name, which only some copies of a message have."""
+    record = message.unwrapped(written)
+    written_role = str(record.get("role") or record.get("type"))
+    role = message.ROLES.get(values.plain(written_role))
+    names = () if role == "user" or parts.is_tool_item(record.get("type")) else ("name", "author")
+    ignored = set(map(values.plain, (*names, *TIME_KEYS)))
+    kept = {key: value for key, value in record.items() if values.plain(key) not in ignored}
+    if role is None and record.get("role"):  # LangChain for JavaScript gives a tool's name as its role.
+        return kept | {"role": "tool"}
+    return kept if message.is_message(kept) else kept | {"role": "assistant"}

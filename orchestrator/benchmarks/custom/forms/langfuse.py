@@ -57,22 +57,23 @@ def _add(trace: Trace, where: str, record: dict[str, Any], reading: Reading) -> 
     trace.groups = trace.groups or reading.groups(record)
     kind = str(values.first(record, "type") or "TRACE").upper()
     is_root = kind in ("SPAN", "AGENT", "CHAIN") and not values.first(record, "parent_observation_id")
-    if not (is_root or kind in ("TRACE", "GENERATION")):
+    if not (is_root or kind in ("TRACE", "GENERATION", "TOOL")):
         reading.left_out[traces.OTHER_STEPS] += 1
         return
-    step = Step(
-        values.moment(where, values.first(record, "start_time", "timestamp")),
-        values.moment(where, values.first(record, "end_time")),
-        exchanges.read(where, values.first(record, "input"), "user"),
-        exchanges.read(where, values.first(record, "output"), "assistant"),
-    )
+    start = values.moment(where, values.first(record, "start_time", "timestamp"))
+    end, output = values.moment(where, values.first(record, "end_time")), values.first(record, "output")
+    if kind == "TOOL":
+        trace.tools.append(Step(start, end, [], exchanges.tool_result(where, output)))
+        return
+    asked = exchanges.read(where, values.first(record, "input"), "user")
+    step = Step(start, end, asked, exchanges.read(where, output, "assistant"))
     if values.first(record, "input") and not step.input:
         reading.left_out[traces.UNREAD] += 1
     if kind == "GENERATION":
         trace.calls.append(step)
     elif kind == "TRACE" and (step.input or step.output):
         trace.whole = step
-    elif is_root and "parentobservationid" in values.keys(record):
+    elif is_root:
         trace.roots.append(step)
 
 

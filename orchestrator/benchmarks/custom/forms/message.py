@@ -42,14 +42,15 @@ _TOOLS = ("tool", "function")
 def is_message(record: object) -> bool:
     if not isinstance(record, dict):
         return False
-    record = _unwrapped(record)
+    record = unwrapped(record)
     says = values.keys(record) & {*map(values.plain, CONTENT_KEYS), "toolcalls", "functioncall"}
     return bool(_who(record) and says) or parts.is_tool_item(record.get("type"))
 
 
 def other_keys(keys: Iterable[str], *known: str) -> list[str]:
     """Those that are not read from a message."""
-    return [key for key in keys if values.plain(key) not in _READ.union(map(values.plain, known))]
+    read = _READ.union(map(values.plain, known)) if known else _READ
+    return [key for key in keys if values.plain(key) not in read]
 
 
 def has_own_keys(record: object) -> bool:
@@ -81,7 +82,7 @@ def read_exactly(where: str, record: object, reading: Reading) -> list[Said]:
 def read(where: str, written: object, reading: Reading, *, notes_keys: bool = True) -> list[Said]:
     if not isinstance(written, dict):
         raise BadInput(f"{where}: expected a message, with keys such as role and content.")
-    record, before = _unwrapped(written), reading.left_out.total()
+    record, before = values.Keyed(unwrapped(written)), reading.left_out.total()
     who, name = _who(record), values.first(record, "name", "speaker", "sender", "author", "from")
     if who is None and parts.is_tool_item(record.get("type")):
         role, name, content = "assistant", None, list(parts.pieces(where, record, reading))
@@ -127,7 +128,7 @@ def _content(where: str, record: dict[str, Any], who: str, reading: Reading) -> 
 
 def _who(record: dict[str, Any]) -> str | None:
     """A known role under any key comes before a name."""
-    found = [values.name(values.first(record, key)) for key in (*ROLE_KEYS, "author.role")]
+    found = [values.name(values.first(record, key)) for key in (*ROLE_KEYS, "author.role", "content.role")]
     kind = None if parts.is_tool_item(record.get("type")) else values.name(values.first(record, "type"))
     known = (each for each in (*found, kind) if each and values.plain(each) in ROLES)
     return found[0] or next(known, None) or next(filter(None, found), None)
@@ -139,7 +140,7 @@ def _speaker(role: str, name: object) -> str | None:
     return speaker if speaker and speaker.casefold() != role else None
 
 
-def _unwrapped(record: dict[str, Any]) -> dict[str, Any]:
+def unwrapped(record: dict[str, Any]) -> dict[str, Any]:
     """LangChain and several agents keep the message one level down."""
     if (
         isinstance(inner := record.get("kwargs"), dict)

@@ -19,13 +19,14 @@ _CALLS = (
     ("events.input", "events.output"),
     ("ai.prompt.messages", "ai.response.text"),
     ("gcp.vertex.agent.llm_request", "gcp.vertex.agent.llm_response"),
-    ("langfuse.observation.input", "langfuse.observation.output"),
 )
 _WHOLE_TURNS = (
     ("input.value", "output.value"),
     ("langfuse.trace.input", "langfuse.trace.output"),
+    ("langfuse.observation.input", "langfuse.observation.output"),
     ("traceloop.entity.input", "traceloop.entity.output"),
 )
+_RESULTS = ("gen_ai.tool.call.result", "output.value", "message")
 _SESSIONS = (
     "gen_ai.conversation.id",
     "session.id",
@@ -43,27 +44,33 @@ def _read(files: Sequence[LogFile], reading: Reading) -> Iterator[Chat]:
     calls: dict[str, dict[int, list[Step]]] = defaultdict(lambda: defaultdict(list))
     for file in files:
         for where, record, _ in file.records():
+            reading.left_out["records that hold no span"] += not _has_spans(record)
             for span in spans.found_in(record):
                 id = span.trace or str(len(found) + 1)
-                trace, attributes = found.setdefault(id, Trace(file.path, where)), span.attributes
-                trace.session = trace.session or values.name(values.first(attributes, *_SESSIONS))
-                trace.user = trace.user or values.name(values.first(attributes, *_USERS))
-                trace.groups = (
-                    trace.groups or reading.groups(attributes) or reading.groups({"user_id": trace.user})
-                )
-                if call := _step(where, span, _CALLS, reading):
-                    calls[id][call[0]].append(call[1])
-                elif span.is_root and (whole := _step(where, span, _WHOLE_TURNS, reading)):
-                    trace.roots.append(whole[1])
-                else:
-                    reading.left_out[traces.OTHER_STEPS] += 1
-            reading.left_out["records that hold no span"] += not _has_spans(record)
+                _add(found.setdefault(id, Trace(file.path, where)), calls[id], where, span, reading)
     for id, by_convention in calls.items():
-        found[id].calls = by_convention.pop(min(by_convention))
+        found[id].calls = by_convention.pop(min(by_convention, default=0), [])
         reading.left_out["model calls that a second library recorded"] += sum(
             map(len, by_convention.values())
         )
     return traces.chats(found, reading)
+
+
+def _add(trace: Trace, calls: dict[int, list[Step]], where: str, span: Span, reading: Reading) -> None:
+    attributes = values.Keyed(span.attributes)
+    trace.session = trace.session or values.name(values.first(attributes, *_SESSIONS))
+    trace.user = trace.user or values.name(values.first(attributes, *_USERS))
+    trace.groups = trace.groups or reading.groups(attributes) or reading.groups({"user_id": trace.user})
+    kind = values.first(attributes, "gen_ai.operation.name", "openinference.span.kind")
+    if kind in ("execute_tool", "TOOL"):
+        result = exchanges.tool_result(where, values.first(attributes, *_RESULTS))
+        trace.tools.append(Step(values.moment(where, span.start), values.moment(where, span.end), [], result))
+    elif call := _step(where, span, _CALLS, reading):
+        (trace.roots if span.is_root and kind == "invoke_agent" else calls[call[0]]).append(call[1])
+    elif span.is_root and (whole := _step(where, span, _WHOLE_TURNS, reading)):
+        trace.roots.append(whole[1])
+    else:
+        reading.left_out[traces.OTHER_STEPS] += 1
 
 
 def _has_spans(record: object) -> bool:

@@ -51,16 +51,15 @@ def pieces(where: str, content: object, reading: Reading, *, exact: bool = False
 
 
 def call(written: object, *, exact: bool = False) -> Piece:
+    """The tool's name and its arguments. With `exact`, the call's JSON as it was written."""
     shown = written.get("function", written) if isinstance(written, dict) else written
-    if not exact and isinstance(shown := values.decoded(shown), dict):
-        shown = values.decoded(shown.get("value", shown))
-        arguments = values.first(
-            shown, "arguments", "input", "args", "action", "parameters", "code", "queries"
-        )
-        name = values.first(shown, "name", "tool_name", "type")
-        if name or arguments:
-            shown = {"name": name, "arguments": values.decoded(arguments) or {}}
-    return Piece(f"[tool call] {json.dumps(shown, ensure_ascii=False, default=str)}")
+    if exact:
+        return Piece(f"[tool call] {json.dumps(shown, ensure_ascii=False, default=str)}")
+    shown = values.decoded(values.first(shown, "value") or shown)
+    name = values.name(values.first(shown, "name", "tool_name", "type"))
+    arguments = values.first(shown, "arguments", "input", "args", "action", "parameters", "code", "queries")
+    words = (name, values.decoded(arguments)) if name or arguments else (shown,)
+    return Piece(" ".join(["[tool call]", *map(values.as_text, filter(None, words))]))
 
 
 def result(where: str, output: object, reading: Reading) -> Iterator[Piece]:

@@ -30,7 +30,7 @@ _NUMBER_KEYS = (
     "sequence",
 )
 _STANDS_FOR = {"role": message.ROLE_KEYS, "content": message.CONTENT_KEYS, "time": TIME_KEYS}
-_CLOCK = re.compile(r"\s*[0-9]{1,2}(:[0-9]{2}){1,2}([.,][0-9]+)?\s*([ap]m)?\s*", re.IGNORECASE)
+_CLOCK = re.compile(r"\s*[0-9]{1,2}(:[0-9]{2,3}){1,2}([.,][0-9]+)?\s*([ap]m)?\s*", re.IGNORECASE)
 
 
 @dataclass(slots=True)
@@ -84,12 +84,14 @@ def _conversation_column(file: LogFile, sample: Sequence[object], reading: Readi
                 f"benchmark.columns.{setting}: {file.path} has no column {name!r} with values in it. "
                 f"It has {listed(found, 20)}."
             )
-    named = reading.columns and reading.columns.conversation
-    column = named or next((key for key in _CONVERSATION_KEYS if values.plain(key) in spelled), None)
-    if column is None and message.other_keys(found, *filter(None, dict(reading.columns or ()).values())):
+    usual = (key for key in (*_CONVERSATION_KEYS, reading.group_by) if key and values.plain(key) in spelled)
+    column = (reading.columns and reading.columns.conversation) or next(usual, None)
+    ids = [id for each in sample if (id := values.name(values.first(each, "id")))]
+    named = filter(None, dict(reading.columns or ()).values())
+    if column is None and (message.other_keys(found, *named) or len(set(ids)) < len(ids)):
         reading.cautions[
-            "No column names the conversation, so {} took all the rows of a file. "
-            "If one does, name it in benchmark.columns.conversation."
+            "No column names the conversation, so each file is read as one chat ({} in all). "
+            "If a column does, name it in benchmark.columns.conversation."
         ] += 1
     return column
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import lru_cache
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,8 +15,9 @@ from orchestrator.benchmarks.custom.forms.form import Reading
 from orchestrator.benchmarks.custom.log_files import LogFile
 from orchestrator.files import text
 
-OTHER_STEPS = "steps other than model calls"
+OTHER_STEPS = "steps other than calls of a model or a tool"
 UNREAD = "inputs in which no message was found"
+_REPEATS = "repeats of an earlier message"
 _INNER = "model calls inside a turn, apart from their tool calls"
 
 
@@ -36,6 +38,7 @@ class Trace:
     whole: Step | None = None  # What the application was given, and what it gave back.
     roots: list[Step] = field(default_factory=list)  # Its outermost steps. If it has one, that is the whole.
     calls: list[Step] = field(default_factory=list)
+    tools: list[Step] = field(default_factory=list)  # Their results, for when no model call has them.
 
 
 def check_size(files: Sequence[LogFile]) -> None:
@@ -61,34 +64,41 @@ def chats(traces: dict[str, Trace], reading: Reading) -> Iterator[Chat]:
 
 def _steps(trace: Trace, reading: Reading) -> list[Step]:
     """The whole turn is preferred: an inner prompt, as for a guard or a sub-agent, is not the user's."""
-    calls = sorted(trace.calls, key=lambda step: step.start or datetime.min)
-    calls = [call for call in calls if call.input or call.output]
+    calls = [call for call in trace.calls if call.input or call.output]
     whole = trace.whole or (trace.roots[0] if len(trace.roots) == 1 else None)
-    if whole is None and not calls:
-        return sorted(
-            (root for root in trace.roots if root.input), key=lambda step: step.start or datetime.min
-        )
-    if whole is None or not (whole.input and whole.output):
-        if whole and not any(call.input for call in calls):
-            return [
-                step
-                for step in (whole._replace(output=[]), *calls, whole._replace(input=[]))
-                if any(step[2:])
-            ]
-        return calls
-    reading.left_out[_INNER] += len(calls)
-    if any(map(_is_tool_use, whole.output)):
-        return [whole]
-    used = [
-        Step(
-            call.start,
-            call.end,
-            [*filter(_is_tool_use, _last_turn(call.input))],
-            [*filter(_is_tool_use, call.output)],
-        )
-        for call in calls
-    ]
-    return [whole._replace(output=[]), *used, whole._replace(input=[])]
+    if not (whole or calls):
+        reading.left_out["tool results outside any chat"] += len(trace.tools)
+        return _by_end(trace.roots)
+    has_results = any(each.role == "tool" for call in calls for each in (*call.input, *call.output))
+    reading.left_out[_REPEATS] += len(trace.tools) if has_results else 0
+    inner = _by_end(calls if has_results else calls + trace.tools)
+    if whole is None:
+        return inner
+    if any(call.input for call in calls) and (
+        _has_several_turns(calls) or not (whole.input and whole.output)
+    ):
+        return inner
+    if whole.output:
+        reading.left_out[_INNER] += len(calls)
+        inner = [] if any(each.role == "tool" for each in whole.output) else list(map(_tool_use, inner))
+    return [whole._replace(output=[]), *inner, whole._replace(input=[])]
+
+
+def _by_end(steps: Iterable[Step]) -> list[Step]:
+    """So that a step which encloses others gives its reply after theirs."""
+    return sorted(steps, key=lambda step: step.end or step.start or datetime.min)
+
+
+def _has_several_turns(calls: Sequence[Step]) -> bool:
+    """Whether the user answered a reply within this one trace."""
+    replies = {_identity(each) for call in calls for each in call.output if not _is_tool_use(each)}
+    pairs = (pair for call in calls for pair in pairwise(call.input))
+    return any(after.role == "user" and _identity(before) in replies for before, after in pairs)
+
+
+def _tool_use(step: Step) -> Step:
+    given, returned = filter(_is_tool_use, _last_turn(step.input)), filter(_is_tool_use, step.output)
+    return step._replace(input=list(given), output=list(returned))
 
 
 class _History:
@@ -127,7 +137,7 @@ class _History:
         last = max((at for at in range(start) if known[at] and said[at].role == "assistant"), default=0)
         for at, each in enumerate(said):
             if known[at]:
-                reading.left_out["repeats of an earlier message"] += 1
+                reading.left_out[_REPEATS] += 1
             elif at < last:
                 reading.left_out["messages put into the history afterwards"] += 1
             else:
@@ -149,7 +159,7 @@ def _ending(said: Sequence[Said]) -> int:
 
 
 def _is_tool_use(said: Said) -> bool:
-    return said.role in ("tool", "function") or "[tool call] " in said.content
+    return said.role in ("tool", "function") or (said.role == "assistant" and "[tool call] " in said.content)
 
 
 @lru_cache(maxsize=4096)

@@ -22,11 +22,26 @@ def keys(record: Mapping[str, Any]) -> set[str]:
     return set(map(plain, record))
 
 
+class Keyed(dict[str, Any]):
+    """A record that `first` can search many times at little cost."""
+
+    def __init__(self, record: Mapping[str, Any]) -> None:
+        super().__init__(record)
+        self.filled = _filled(record)
+
+
+def _filled(record: Mapping[str, Any]) -> dict[str, Any]:
+    """A data frame writes NaN for a gap, and NaN does not equal itself."""
+    return {
+        plain(key): each for key, each in record.items() if each == each and each not in (None, "", [], {})
+    }
+
+
 def first(record: object, *names: str) -> Any:
     """The first of these keys that holds something. A dot in a name may also go into an object."""
     if not isinstance(record, dict):
         return None
-    spelled = {plain(key): value for key, value in record.items() if value not in (None, "", [], {})}
+    spelled = record.filled if isinstance(record, Keyed) else _filled(record)
     for key in names:
         value = spelled.get(plain(key))
         if value is None and "." in key:
@@ -60,8 +75,10 @@ def as_text(value: object) -> str:
 
 def name(value: object) -> str | None:
     """An id, if the value can be one."""
+    if value is None or isinstance(value, dict | list):
+        return None
     row = Row("", {"id": value})
-    return identifier(row, "id") if not isinstance(value, dict | list) and cells.stated(row, "id") else None
+    return identifier(row, "id") if cells.stated(row, "id") else None
 
 
 def moment(where: str, value: object) -> datetime | None:
