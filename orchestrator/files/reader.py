@@ -33,10 +33,8 @@ def parse(path: Path, header: rows.Header, data: bytes | None = None) -> list[ro
         return workbook.read(path, data, header)
     if data.startswith(b"\xd0\xcf\x11\xe0"):
         raise BadInput(f"{path}: this workbook is in the old xls format, or locked. Save it as xlsx or CSV.")
-    text = text_files.decode(path, data)
+    text = unfenced(text_files.decode(path, data))
     del data
-    if fenced := _FENCED.fullmatch(text):
-        text = fenced[1] + fenced[2]  # The lines keep their numbers.
     if not text.strip():
         raise BadInput(f"{path}: the file is empty.")
     start = _JSON_START.match(text)
@@ -50,6 +48,11 @@ def parse(path: Path, header: rows.Header, data: bytes | None = None) -> list[ro
     if len(firsts) == 1 and isinstance(firsts[0][1], dict):
         return firsts[0][1]
     return rows.of_records(path, chain(firsts, records), "line")
+
+
+def unfenced(text: str) -> str:
+    fenced = _FENCED.fullmatch(text)
+    return fenced[1] + fenced[2] if fenced else text  # The lines keep their numbers.
 
 
 def records_at(path: Path, read: Callable[[Path], Iterator[T]], indexes: Iterable[int]) -> Iterator[T]:

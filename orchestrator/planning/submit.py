@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from sqlalchemy import Connection
 
+from models.benchmark import Conversation
 from models.errors import BadInput
 from models.revisions import numbered
 from models.settings import RunSettings, differences, is_after_search
@@ -20,6 +21,8 @@ from orchestrator.planning.earlier import frozen_arms, reused_name, reused_sweep
 from orchestrator.planning.request import Request
 from orchestrator.planning.steps import Place
 from worker.tasks import sandbox
+
+_CHARACTERS_PER_ROW = 2000
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,7 +89,7 @@ def _store_conversations(
 ) -> dict[Place, list[Subject]]:
     tiers: dict[str, dict[str, list[Subject]]] = defaultdict(lambda: {arm: [] for arm in arms})
     loaded = controls.by_arm(arms, catalog.load(file.benchmark))
-    for page in pages(loaded, lambda each: conversations.count_rows(each[1].conversation)):
+    for page in pages(loaded, lambda each: _weight(each[1].conversation)):
         stored = conversations.store_all(db, [chosen.conversation for _, chosen in page])
         for (names, chosen), (id, question_ids) in zip(page, stored, strict=True):
             asked = tuple(sorted(question_ids[question.key] for question in chosen.questions))
@@ -98,6 +101,12 @@ def _store_conversations(
         for tier, by_arm in tiers.items()
         for arm, subjects in by_arm.items()
     }
+
+
+def _weight(conversation: Conversation) -> int:
+    """In rows. A long message counts as several, so that a page of them still takes little memory."""
+    characters = sum(len(message.content) for message in conversation.messages)
+    return conversations.count_rows(conversation) + characters // _CHARACTERS_PER_ROW
 
 
 def _apply(

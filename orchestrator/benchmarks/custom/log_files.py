@@ -14,6 +14,7 @@ from orchestrator.files.validation import reading
 
 _JSON_START = re.compile(r'\{|\[\s*([{\[\]"]|$)')
 _END_OF_LIST = object()
+_UNNAMED = "a column with no header"
 
 
 class Record(NamedTuple):
@@ -33,25 +34,26 @@ class LogFile:
     wrapper: str | None = None  # The key under which each of the file's objects has a list of records.
 
     def records(self) -> Iterator[Record]:
-        for record in self._json() if self._is_json() else self._table():
+        for count, record in enumerate(self._json() if self._is_json() else self._table()):
             inner = record.value.get(self.wrapper) if isinstance(record.value, dict) else None
             if isinstance(inner, list):
                 for number, value in enumerate(inner, 1):
-                    yield record._replace(where=f"{record.where}, item {number}", value=value)
+                    yield Record(f"{record.where}, item {number}", value, count)
             else:
                 yield record
 
     def _is_json(self) -> bool:
         if next(self.blocks(self.limit)).startswith((b"PAR1", b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
             return False
-        start = ""
-        for piece in text.decoded(self.path, self.blocks(self.limit)):
-            if len(start := (start + piece).lstrip()) > 1:
-                break
-        return _JSON_START.match(start) is not None
+        return _JSON_START.match(_start(self._text())) is not None
+
+    def _text(self) -> Iterator[str]:
+        if _start(text.decoded(self.path, self.blocks(self.limit))).startswith("``"):
+            return iter([reader.unfenced(text.decode(self.path, b"".join(self.blocks(text.MAX_HELD))))])
+        return text.decoded(self.path, self.blocks(self.limit))
 
     def _json(self) -> Iterator[Record]:
-        pieces, lists = text.decoded(self.path, self.blocks(self.limit)), 0
+        pieces, lists = self._text(), 0
         # A decimal stays the text that it was: the answer 1.10 is not 1.1.
         for line, value in json_records.stream(
             self.path, pieces, _END_OF_LIST, object_pairs_hook=rows.without_repeats, parse_float=str
@@ -73,7 +75,7 @@ class LogFile:
             values = (
                 {column: cells.verbatim(row, column) for column in row.cells} if row.is_csv else row.cells
             )
-            yield Record(row.where, {**empty, **values, **({UNNAMED: True} if row.has_unnamed else {})})
+            yield Record(row.where, {**empty, **values, **({_UNNAMED: True} if row.has_unnamed else {})})
 
     def _rows(self, data: bytes, header: rows.Header, *others: rows.Header) -> list[rows.Row]:
         try:
@@ -82,9 +84,6 @@ class LogFile:
             if not others:
                 raise
         return self._rows(data, *others)
-
-
-UNNAMED = "a column with no header"
 
 
 def found_at(path: Path, headers: Sequence[rows.Header], stack: ExitStack) -> Iterator[LogFile]:
@@ -102,6 +101,14 @@ def found_at(path: Path, headers: Sequence[rows.Header], stack: ExitStack) -> It
                 yield replace(
                     file, path=member.path, size=member.info.file_size, blocks=member.blocks, is_packed=True
                 )
+
+
+def _start(pieces: Iterator[str]) -> str:
+    """At least two characters, after any space."""
+    start = ""
+    while len(start) < 2 and (piece := next(pieces, None)) is not None:
+        start = (start + piece).lstrip()
+    return start
 
 
 def _walk(folder: Path) -> list[Path]:

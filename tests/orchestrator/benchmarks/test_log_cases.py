@@ -7,6 +7,7 @@ import pytest
 
 from orchestrator.benchmarks import catalog
 from orchestrator.planning import sweep_reader
+from tests.saved_logs import read
 
 CASES = Path(__file__).with_name("cases")
 FACT = "The kiln is named Bertha."
@@ -101,3 +102,9 @@ def test_plan_says_the_form_and_what_was_left_out_even_with_no_questions(memswee
     assert memsweep("plan", file, "--json").json["logs"]["left_out"]["hidden messages"] == 1
     refusal = " ".join(memsweep("plan", file, "--set", "benchmark.questions=none.csv", code=2).err.split())
     assert refusal.index(found) < refusal.index("hidden messages: 1") < refusal.index("memsweep questions")
+
+
+def test_a_log_that_was_copied_from_a_chat_keeps_its_keys(tmp_path):
+    original = CASES / "log-claude-code" / "session.jsonl"
+    (copy := tmp_path / "copy").write_text(f"```json\n{original.read_text()}```\n")
+    assert read(copy) == read(original)

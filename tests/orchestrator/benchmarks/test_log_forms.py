@@ -150,10 +150,13 @@ def test_a_tools_result_beside_the_users_words_does_not_move_the_messages_number
     assert [(each.source_id, each.role) for each in found] == [("1", "tool"), ("1~2", "user"), ("2", "user")]
 
 
-@pytest.mark.parametrize("as_one_list", [False, True])
-def test_each_list_of_messages_is_a_conversation(log, as_one_list):
-    lists = [[ASKED], [ASKED, ASKED]]
-    said, _ = read(log(lists) if as_one_list else log(*lists))
+@pytest.mark.parametrize(
+    "lines",
+    [[[ASKED], [ASKED] * 2], [[[ASKED], [ASKED] * 2]], [{"data": [ASKED]}, {"data": [ASKED] * 2}]],
+    ids=["a list per line", "a list of lists", "wrapped"],
+)
+def test_each_list_of_messages_is_a_conversation(log, lines):
+    said, _ = read(log(*lines))
     assert {key: len(each) for key, each in said.items()} == {"1": 1, "2": 2}
 
 
@@ -268,7 +271,7 @@ def test_a_pi_session_is_read_along_the_branch_of_its_last_entry(log):
     ("record", "cause"),
     [
         ({"instruction": "Add.", "output": "2"}, "(?s)the keys 'instruction', 'output'.*a ChatGPT export"),
-        ([], "found an empty list"),
+        ([], "It has no record"),
         ({"messages": [{"role": "user", "content": [{"type": "text", "words": "Hi"}]}]}, "no text was read"),
         ({"conversations": [{"from": "human", "value": ""}]}, "no text was read.*empty messages: 1"),
         (line("1", "user", "Search.", isSidechain=True), "no text was read.*sub-agents: 1"),

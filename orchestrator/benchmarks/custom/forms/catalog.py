@@ -48,7 +48,7 @@ _SAMPLE = 200  # Records. A transcript may start with many lines of bookkeeping.
 class UnknownForm(BadInput):
     def __init__(self, where: object, found: str) -> None:
         super().__init__(
-            f"{where}: found {found}, which is no form of chat log that memsweep knows.\n"
+            f"{where}: this is no form of chat log that memsweep knows. It has {found}.\n"
             f"It reads: {'; '.join(form.name for form in FORMS)}.\n"
             'A conversation is written as {"id": ..., "messages": [{"role": ..., "content": ...}]}. '
             "If each row is a message, name its role and content in benchmark.columns."
@@ -62,7 +62,7 @@ def headers(columns: Columns | None) -> Sequence[rows.Header]:
 
 def find(file: LogFile, columns: Columns | None) -> tuple[Form, LogFile]:
     """The form, and the file as that form must read it."""
-    found = "an empty list"
+    found = "no record"
     try:
         for number, record in enumerate(islice(file.records(), _SAMPLE)):
             if form := _form(record.value, columns):
@@ -74,7 +74,7 @@ def find(file: LogFile, columns: Columns | None) -> tuple[Form, LogFile]:
             if number == 0:
                 found = _described(record.value)
     except rows.NoHeader as error:
-        found = f"a table or a text that starts with {error.start[:200]!r}"
+        found = f"no header with a role and a content, and starts with {error.start[:200]!r}"
     raise UnknownForm(file.path, found)
 
 

@@ -3,13 +3,14 @@
 import re
 from collections.abc import Iterator, Sequence
 from datetime import datetime
-from typing import Any
+from typing import Annotated, Any
 
 from pydantic import BaseModel
 
 from orchestrator.benchmarks.custom.chats import Chat, Said
 from orchestrator.benchmarks.custom.forms import parts, values
 from orchestrator.benchmarks.custom.forms.form import ABANDONED, EMPTY, THINKING, Form, Reading
+from orchestrator.benchmarks.custom.forms.message import role_of
 from orchestrator.benchmarks.custom.log_files import LogFile
 from orchestrator.files import validation
 
@@ -23,7 +24,7 @@ _CITATION = re.compile("\ue200(file)?cite\ue202[^\ue200\ue201]*\ue201|[\ue203\ue
 
 
 class _Author(BaseModel):
-    role: str
+    role: Annotated[str, validation.NOT_BLANK]
 
 
 class _Message(BaseModel):
@@ -79,7 +80,9 @@ def _on_screen(where: str, nodes: dict[str, _Node], leaf: str | None, reading: R
     for id in shown:
         each = messages[id]
         content = _content(where, each, reading)
-        yield from parts.said(each.author.role, content, time=values.moment(where, each.create_time), id=id)
+        yield from parts.said(
+            role_of(each.author.role), content, time=values.moment(where, each.create_time), id=id
+        )
 
 
 def _content(where: str, message: _Message, reading: Reading) -> list[parts.Piece]:

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from datetime import datetime
-from typing import Any
+from typing import Annotated, Any
 
 from pydantic import BaseModel
 
 from orchestrator.benchmarks.custom.chats import Chat, Said
 from orchestrator.benchmarks.custom.forms import parts, values
 from orchestrator.benchmarks.custom.forms.form import ABANDONED, EMPTY, Form, Reading
-from orchestrator.benchmarks.custom.forms.message import ROLES
+from orchestrator.benchmarks.custom.forms.message import role_of
 from orchestrator.benchmarks.custom.log_files import LogFile
 from orchestrator.files import validation
 
@@ -22,7 +22,7 @@ class _File(BaseModel):
 class _Message(BaseModel):
     uuid: str | None = None
     parent_message_uuid: str | None = None
-    sender: str
+    sender: Annotated[str, validation.NOT_BLANK]
     created_at: Any = None
     text: str | None = None
     content: Any = None
@@ -85,7 +85,7 @@ def _said(where: str, message: _Message, reading: Reading) -> list[Said]:
         elif file.file_name not in read:
             content.append(parts.attached(file.file_name, reading))
     reading.left_out[EMPTY] += not content and "thinking" not in kinds
-    role = ROLES.get(message.sender.casefold(), message.sender.casefold())
+    role = role_of(message.sender)
     return parts.said(role, content, time=values.moment(where, message.created_at), id=message.uuid)
 
 

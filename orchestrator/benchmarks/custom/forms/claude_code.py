@@ -15,6 +15,7 @@ from orchestrator.benchmarks.custom.forms.form import (
     Form,
     Reading,
 )
+from orchestrator.benchmarks.custom.forms.message import role_of
 from orchestrator.benchmarks.custom.log_files import LogFile
 
 _INJECTED = re.compile(
@@ -71,7 +72,10 @@ def _after_rewinds(lines: Sequence[_Line], reading: Reading) -> list[Said]:
 
 
 def _said(where: str, line: Any, id: str | None, reading: Reading) -> list[Said]:
-    role, content = values.first(line, "type"), values.first(line, "message.content")
+    role, content = (
+        role_of(str(values.first(line, "message.role", "type"))),
+        values.first(line, "message.content"),
+    )
     details = line
     if values.first(line, "attachment.type") == "queued_command":  # Typed while the agent was at work.
         details = values.first(line, "attachment")

@@ -39,6 +39,11 @@ ROLES = {word: role for role, words in _SYNONYMS.items() for word in (role, *wor
 _TOOLS = ("tool", "function")
 
 
+def role_of(who: str) -> str:
+    written = unicodedata.normalize("NFKC", who).strip().casefold()
+    return ROLES.get(values.plain(written), written)
+
+
 def is_message(record: object) -> bool:
     if not isinstance(record, dict):
         return False
@@ -89,7 +94,7 @@ def read(where: str, written: object, reading: Reading, *, notes_keys: bool = Tr
     elif who is None:
         raise BadInput(f"{where}: it has no role. Say who spoke, such as user or assistant.")
     else:
-        role = ROLES.get(values.plain(who)) or unicodedata.normalize("NFKC", who).casefold()
+        role = role_of(who)
         content = _content(where, record, who, reading)
         if notes_keys:
             unread = (key for key in other_keys(record) if record[key] not in (None, "", [], {}))

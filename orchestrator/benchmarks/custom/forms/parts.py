@@ -47,7 +47,9 @@ def pieces(where: str, content: object, reading: Reading, *, exact: bool = False
             found = list(_of_object(where, part, reading, exact))
         else:
             found = [] if part is None else [Piece(values.as_text(part))]
-        yield from (piece for piece in found if exact or piece.text.strip())
+        for piece in found:
+            if exact or piece.text.strip():
+                yield piece if exact else piece._replace(text=piece.text.replace("\u00a0", " "))
 
 
 def call(written: object, *, exact: bool = False) -> Piece:
