@@ -118,6 +118,6 @@ def _checked(draft: Draft, by_arm: Mapping[str, Outcome]) -> Draft:
             continue
         if outcome.score is None:
             error = outcome.cause or "it has not been checked yet"
-        elif outcome.score.passed != should_pass:
+        elif outcome.score.value < 1 if should_pass else outcome.score.passed:  # Half credit fails both.
             return replace(draft, dropped=reason)
     return replace(draft, error=error)

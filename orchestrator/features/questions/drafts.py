@@ -14,14 +14,16 @@ from worker.stages.label import Written
 REASONS = {
     "nothing_to_ask": "the model found nothing to ask",
     "bad_evidence": "its evidence is missing, or does not fit its kind",
+    "not_standalone": "it refers to a message by its number",
     "same_words": "it copies the words of its evidence",
     "repeat": "it repeats another question",
     "wrong_from_evidence": "the answerer got it wrong from its evidence",
     "right_without_memory": "the answerer got it right with no memory",
     "changed_later": "the answerer got it wrong once it saw later messages",
-    "answer_found": "meant to have no answer, but a search led to one",
+    "answer_found": "meant to have no answer, but the answerer gave one after a search",
 }
 _COPIED_WORDS = 5
+_MOST_EVIDENCE = 4  # A weak model cites all that it was shown.
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,12 +74,16 @@ def _draft(conversation: str, excerpt: Excerpt, reply: Label, source: str) -> Dr
     dropped = None
     if is_answerable and (len(evidence) < len(cited) or not _fits(excerpt.kind, evidence)):
         dropped = "bad_evidence"
+    elif re.search(r"\b(message|session)s? #?\d", text, re.IGNORECASE):
+        dropped = "not_standalone"
     elif any(_copies(text, each.content) for each in evidence):
         dropped = "same_words"
     return Draft(conversation, question, evidence, dropped)
 
 
 def _fits(kind: str, evidence: Sequence[Message]) -> bool:
+    if len(evidence) > _MOST_EVIDENCE:
+        return False
     if kind == SESSIONS:
         return len({each.session for each in evidence}) > 1
     return len(evidence) >= (2 if kind == UPDATE else 1)

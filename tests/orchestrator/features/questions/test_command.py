@@ -100,6 +100,15 @@ def test_a_question_meant_to_have_no_answer_is_dropped_if_a_search_finds_one(que
     ]
 
 
+def test_half_credit_from_the_evidence_is_not_enough(provider, questions, sweep):
+    file, half = sweep(), content('{"reason": "Partly.", "score": 0.5}')
+    provider.script = lambda call: (
+        half if 'Answer: "Otto' in call.body["messages"][-1]["content"] else model(call)
+    )
+
+    assert questions(file, "--count", 1, "--json", code=1).json["dropped"]["wrong_from_evidence"] == 1
+
+
 def test_an_answer_that_a_later_message_changes_is_dropped(questions, sweep, tmp_path):
     file = sweep()
     alike = [f"Otto is called Otto, verse {number}." for number in range(3)]  # The writer is shown these.

@@ -14,6 +14,8 @@ SHOWN = (
     Message(0, "a,1", 0, "user", "We buy our rye flour from Mühle Brandt."),
     Message(1, "007", 0, "user", "我们的黑麦面粉是从布兰特磨坊买的。"),
     Message(2, "=c", 1, "user", "The cellar is at -5 °C."),
+    Message(3, "d", 1, "assistant", "That is cold."),
+    Message(4, "e", 1, "user", "Yes."),
 )
 
 
@@ -35,6 +37,8 @@ def drafted(*written):
         (("single-fact", "Which mill supplies us?", " ", [1]), "nothing_to_ask"),
         (("single-fact", "Which mill supplies us?", "Brandt", []), "bad_evidence"),
         (("single-fact", "Which mill supplies us?", "Brandt", [0, 1]), "bad_evidence"),
+        (("single-fact", "Which mill supplies us?", "Brandt", [1, 2, 3, 4, 5]), "bad_evidence"),
+        (("time", "When was the event in message 1?", "In May", [1]), "not_standalone"),
         (("single-fact", "Who do we BUY our rye flour from?", "Brandt", [1]), "same_words"),
         (("single-fact", "我们的黑麦面粉是从布兰特哪里来的", "磨坊", [2]), "same_words"),
         (("single-fact", "哪家磨坊供应我们的黑麦面粉", "布兰特", [2]), None),
