@@ -1,11 +1,10 @@
 """Giving imported questions the ids of a benchmark or of another run, by their text, so that runs pair."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from models.benchmark import Question
 from models.errors import BadInput
 from models.results import Outcome, RunResults
 from models.settings import UNKNOWN
@@ -16,13 +15,7 @@ from orchestrator.result_files import ids
 from orchestrator.result_files.catalog import MATCHED
 from orchestrator.result_files.runs import Contents, Matches, in_order, rows_with
 
-# What tells two questions with one text apart, the surest first.
-_CLUES: tuple[Callable[[Outcome], object], ...] = (
-    lambda each: each.question.key,
-    lambda each: each.conversation,
-    lambda each: ids.plain(each.question.reference or ""),
-    lambda each: each.question.category,
-)
+Clue = Callable[[Outcome], str | None]
 
 
 def to_benchmark(contents: Contents, name: str | None, data: Path | None) -> Contents:
@@ -67,44 +60,87 @@ def to_benchmark(contents: Contents, name: str | None, data: Path | None) -> Con
 
 
 def to_run(results: RunResults, other: RunResults) -> RunResults:
-    """With the other run's ids. It keeps its gold answers, so that a comparison notices other ones."""
-
-    def renamed(mine: Outcome, theirs: Outcome) -> Outcome:
-        key, text, category = theirs.question.key, theirs.question.text, theirs.question.category
-        question = replace(mine.question, key=key, text=text, category=category)
-        return replace(mine, conversation=theirs.conversation, question=question)
-
-    return _rekeyed(results, partners(results.outcomes, other.outcomes), renamed)
+    """With the other run's ids. It is unchanged if the two share ids that their texts do not contradict."""
+    mine, theirs = results.outcomes, other.outcomes
+    shared = {each.question.key for each in mine} & {each.question.key for each in theirs}
+    if any(not key.startswith(ids.BY_TEXT) for key in shared) and not _ids_clash(mine, theirs):
+        return results
+    found = partners(mine, theirs)
+    if all(key == each.question.key for key, each in found.items()):
+        return results
+    return _rekeyed(results, found, _as_other_runs)
 
 
 def partners(outcomes: Sequence[Outcome], known: Sequence[Outcome]) -> dict[str, Outcome]:
     """By the key of each outcome that has one. No known question is given out twice."""
-    by_key = {each.question.key: each for each in known}
-    by_text: dict[str, list[Outcome]] = defaultdict(list)
-    for each in known:
-        by_text[ids.plain(each.question.text)].append(each)
-    by_text.pop("", None)
-    found: dict[str, Outcome] = {}
-    for each in outcomes:
-        # Under the right id, the text may be absent, or be a whole prompt around the question.
-        same, text = by_key.get(each.question.key), ids.plain(each.question.text)
-        if same and (not text or (text not in by_text and ids.plain(same.question.text) in text)):
-            found[each.question.key] = same
+    by_text, found = _grouped(known, _text), dict[str, Outcome]()
+    clues: list[Clue] = [_gold, _conversation, lambda each: each.question.category]
+    if not _ids_clash(outcomes, known):
+        clues.insert(0, _id)
+        by_key = {each.question.key: each for each in known}
+        for each in outcomes:
+            # Under the right id, the text may be absent, or be a whole prompt around the question.
+            same, text = by_key.get(each.question.key), _text(each)
+            if same and text not in by_text and (not text or _text(same) in text):
+                found[each.question.key] = same
     taken = set(found)
-    for each in outcomes:
-        candidates = _narrowed(each, by_text.get(ids.plain(each.question.text), []))
-        if partner := next((c for c in candidates if c.question.key not in taken), None):
-            found[each.question.key] = partner
-            taken.add(partner.question.key)
+    for text, alike in _grouped(outcomes, _text).items():
+        free = [each for each in by_text.get(text, ()) if each.question.key not in taken]
+        found |= _told_apart(alike, free, clues)
     return found
 
 
-def _narrowed(outcome: Outcome, candidates: list[Outcome]) -> list[Outcome]:
-    """Empty unless those that are left are copies of one question, which are then given out in order."""
-    for clue in _CLUES:
-        if known := clue(outcome):
-            candidates = [each for each in candidates if clue(each) == known] or candidates
-    return candidates if len({(each.conversation, each.question.rubric) for each in candidates}) == 1 else []
+def _told_apart(mine: list[Outcome], theirs: list[Outcome], clues: Sequence[Clue]) -> dict[str, Outcome]:
+    """Questions with one text pair by the clues, the surest first. Copies of one question pair in order."""
+    if not (mine and theirs):
+        return {}
+    if not clues:
+        is_clear = _are_copies(theirs) and (_are_copies(mine) or len(mine) <= len(theirs))
+        return {a.question.key: b for a, b in zip(mine, theirs, strict=False)} if is_clear else {}
+    my_groups, their_groups = _grouped(mine, clues[0]), _grouped(theirs, clues[0])
+    common, found = my_groups.keys() & their_groups.keys(), dict[str, Outcome]()
+    for value in common:
+        found |= _told_apart(my_groups[value], their_groups[value], clues[1:])
+    mine, theirs = ([each for each in side if clues[0](each) not in common] for side in (mine, theirs))
+    return found | _told_apart(mine, theirs, clues[1:])
+
+
+def _are_copies(outcomes: Sequence[Outcome]) -> bool:
+    return len({(each.conversation, each.question.rubric) for each in outcomes}) == 1
+
+
+def _ids_clash(outcomes: Sequence[Outcome], known: Sequence[Outcome]) -> bool:
+    """Whether an id names one question here and another there, as two files' row numbers do."""
+    texts = {each.question.key: _text(each) for each in known}
+    every = set(texts.values()) - {""}
+    return any(
+        (text := _text(each)) in every and texts.get(each.question.key, text) != text for each in outcomes
+    )
+
+
+def _grouped(outcomes: Iterable[Outcome], clue: Clue) -> dict[str, list[Outcome]]:
+    groups = defaultdict(list)
+    for each in outcomes:
+        if value := clue(each):
+            groups[value].append(each)
+    return dict(groups)
+
+
+def _text(outcome: Outcome) -> str:
+    return ids.plain(outcome.question.text)
+
+
+def _gold(outcome: Outcome) -> str:
+    return ids.plain(outcome.question.reference or "")
+
+
+def _id(outcome: Outcome) -> str | None:
+    return None if outcome.question.key.startswith(ids.BY_TEXT) else outcome.question.key
+
+
+def _conversation(outcome: Outcome) -> str | None:
+    """A row with no group has its id for one, which may be a conversation's number by chance."""
+    return None if outcome.conversation == outcome.question.key else outcome.conversation
 
 
 def _questions(name: str, data: Path | None) -> list[Outcome]:
@@ -130,6 +166,15 @@ def _as_benchmarks(mine: Outcome, theirs: Outcome) -> Outcome:
     return replace(mine, conversation=theirs.conversation, question=question, verdicts=verdicts)
 
 
+def _as_other_runs(mine: Outcome, theirs: Outcome) -> Outcome:
+    """It keeps a gold answer that really differs, so that the comparison notices."""
+    own, other = mine.question, theirs.question
+    is_same = list(map(ids.plain, own.rubric)) == list(map(ids.plain, other.rubric))
+    rubric = other.rubric if is_same else own.rubric
+    question = replace(own, key=other.key, text=other.text, category=other.category, rubric=rubric)
+    return replace(mine, conversation=theirs.conversation, question=question)
+
+
 def _rekeyed(
     results: RunResults, found: dict[str, Outcome], merge: Callable[[Outcome, Outcome], Outcome]
 ) -> RunResults:
@@ -148,15 +193,12 @@ def _rekeyed(
 
 def _warnings(outcomes: Sequence[Outcome], found: dict[str, Outcome], name: str) -> Iterator[str]:
     odd: dict[str, list[str]] = defaultdict(list)
-    for question in (each.question for each in outcomes):
-        if question.key not in found:
+    for each in outcomes:
+        question, partner = each.question, found.get(each.question.key)
+        if partner is None:
             shown = repr(excerpt(question.text, 40)) if question.text else question.key
             odd[f"no match in {name}, so the file's own id and category"].append(shown)
-        elif _have_other_gold(question, theirs := found[question.key].question):
-            odd[f"a gold answer other than {name}'s, which a rescoring will use"].append(theirs.key)
+        elif _gold(each) not in ("", _gold(partner)):
+            odd[f"a gold answer other than {name}'s, which replaces it"].append(partner.question.key)
     for what, keys in odd.items():
         yield rows_with(what, keys)
-
-
-def _have_other_gold(one: Question, other: Question) -> bool:
-    return bool(one.reference and other.reference and ids.plain(one.reference) != ids.plain(other.reference))

@@ -11,21 +11,21 @@ from orchestrator.result_files import ids, matching
 from orchestrator.result_files.runs import ONE_TIER
 
 
-def paired_by_text(sides: Sequence[Side]) -> tuple[list[Side], list[str]]:
-    """An imported side that shares no id with the leading side takes its ids, and gets a flag."""
-    lead = min(sides, key=lambda s: (_is_imported(s), any(k.startswith(ids.BY_TEXT) for k in s.outcomes())))
-    keys, paired, flags = lead.outcomes().keys(), list(sides), []
-    for place, side in enumerate(sides):
-        if not _is_imported(side) or keys & side.outcomes().keys():
-            continue
-        renamed = Side(side.name, tuple(matching.to_run(each, lead.runs[0]) for each in side.runs))
-        if matched := len(keys & renamed.outcomes().keys()):
-            paired[place] = renamed
+def paired(sides: Sequence[Side]) -> tuple[list[Side], list[str]]:
+    """An imported side with ids of its own takes those of the leading side. With the flags to show."""
+    lead = min(sides, key=_claim_to_lead)
+    found, flags = [], []
+    for side in sides:
+        follows = _is_imported(side) and side is not lead
+        runs = tuple(matching.to_run(each, lead.runs[0]) for each in side.runs) if follows else side.runs
+        found.append(renamed := Side(side.name, runs))
+        if runs != side.runs:
+            matched = len(lead.outcomes().keys() & renamed.outcomes().keys())
             flags.append(
-                f"{side.name} shares no id with {lead.name}, so {matched:,} of its "
+                f"{side.name} has other ids than {lead.name}, so {matched:,} of its "
                 f"{counted(len(side.outcomes()), 'question')} were paired by their text."
             )
-    return paired, flags
+    return found, [*flags, *_judge_flags(found)]
 
 
 def by_tier(sides: Sequence[Side]) -> list[list[Side]]:
@@ -34,7 +34,7 @@ def by_tier(sides: Sequence[Side]) -> list[list[Side]]:
     return [list(sides)] if len(named) == 1 else ranking.by_tier(sides)
 
 
-def judge_flags(sides: Sequence[Side]) -> Iterator[str]:
+def _judge_flags(sides: Sequence[Side]) -> Iterator[str]:
     """Known judges that differ are refused. A benchmark's run whose judge is unknown may differ too."""
     unknown = [
         side.name
@@ -50,6 +50,13 @@ def judge_flags(sides: Sequence[Side]) -> Iterator[str]:
         f"The judge of {listed(unknown)} is unknown, so a difference may come from the judges alone. "
         f"Give the runs one judge: {advice}."
     )
+
+
+def _claim_to_lead(side: Side) -> tuple[bool, bool, bool]:
+    """The least leads. The others also take its groups, without which the intervals would be too narrow."""
+    outcomes = side.runs[0].outcomes
+    has_no_groups = len({each.conversation for each in outcomes}) == len(outcomes)
+    return _is_imported(side), has_no_groups, any(key.startswith(ids.BY_TEXT) for key in side.outcomes())
 
 
 def _is_imported(side: Side) -> bool:

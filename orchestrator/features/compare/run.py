@@ -49,8 +49,7 @@ def of_sides(
     force: bool,
 ) -> Comparison | Ranked:
     """`named` has the sides of each name. Two names of one side each are compared, and others ranked."""
-    sides, flags = imported.paired_by_text([side for each in named for side in each])
-    flags += imported.judge_flags(sides)
+    sides, flags = imported.paired([side for each in named for side in each])
     chosen = metric_named(metric, sides, lower_is_better=lower_is_better)
     if len(named) == len(sides) == 2:
         pair = lookup.comparison(sides[0], sides[1], by, chosen, force=force)

@@ -17,6 +17,7 @@ from models.store.reading import results
 from orchestrator.analysis import validity
 from orchestrator.analysis.comparison import Side, model_written, other_data, other_judge, unlike_settings
 from orchestrator.analysis.metrics import PASS_RATE
+from orchestrator.features.compare import imported
 from orchestrator.features.gate.figures import Decision, Limits, gate
 from orchestrator.features.rescore.run import rescore
 from orchestrator.infrastructure import connections
@@ -54,6 +55,8 @@ def check(
     if not deciding.needs_evidence and needs_rescoring(base, candidate):
         base = _rescored(base, candidate, workers)
         flags.append(f"The baseline was rescored with the run's judge, as {base.run.sweep}.")
+    (base, candidate), pairing = imported.paired([base, candidate])
+    flags += pairing
     # A side with no score has no judge to tell apart, and the gate will not pass it.
     if base.means(deciding) and candidate.means(deciding):
         flags += lookup.require_comparable(base, candidate, deciding, force=force)
