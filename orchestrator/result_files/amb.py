@@ -1,5 +1,6 @@
 """Result files of the Agent Memory Benchmark. `answer` is the reply."""
 
+from dataclasses import replace
 from typing import Any
 
 from pydantic import BaseModel
@@ -32,6 +33,7 @@ class _Result(Fallible):
 class _File(BaseModel):
     dataset: str = ""
     split: str = ONE_TIER
+    mode: str | None = None
     answer_llm: str | None = None
     judge_llm: str | None = None
     correct: int | None = None
@@ -49,7 +51,10 @@ def read(found: Found) -> Contents:
     tier = ONE_TIER if file.dataset == "locomo" else tiers.get(file.split.lower(), file.split)
     settings = partly_known(file.dataset, file.answer_llm, file.judge_llm)
     stated = file.correct, file.total_queries
-    return benchmark_run(found.path, "amb", settings, map(_entry, file.results), stated, tier)
+    entries = (_entry(each) for each in file.results)
+    if file.mode == "retrieval":  # Its `answer` only counts the memories, which no judge should be given.
+        entries = (replace(each, reply=None) for each in entries)
+    return benchmark_run(found.path, "amb", settings, entries, stated, tier)
 
 
 def _entry(each: _Result) -> Entry:

@@ -1,6 +1,5 @@
 """One question of another harness's file, in the shape to which each form reduces it."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -17,6 +16,7 @@ from orchestrator.files.rows import check_count
 from orchestrator.rendering.text import excerpt
 from orchestrator.result_files import ids
 from orchestrator.result_files.runs import (
+    ERROR_REPLY,
     NO_VERDICT,
     ONE_TIER,
     UNMEASURED,
@@ -30,8 +30,6 @@ Fraction = Annotated[float, Field(ge=0, le=1)]
 Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Tokens = Annotated[int, Field(ge=0, lt=2**31)]
 Totals = tuple[int | None, int | None]  # How many passed, and of how many, as a file states it.
-# Memory harnesses catch a failed call, write this in place of the reply, and have it judged.
-_ERROR_REPLY = re.compile(r"\s*\[?(api )?error[:\]]", re.IGNORECASE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,13 +80,7 @@ def benchmark_run(
     tier: str = ONE_TIER,
 ) -> Contents:
     """The file of a memory benchmark's harness, which holds one run."""
-    checked = [
-        replace(each, result=excerpt(each.reply, 200))
-        if each.reply and _ERROR_REPLY.match(each.reply)
-        else each
-        for each in entries
-    ]
-    run, warnings = as_run(path, form, settings, checked, tier)
+    run, warnings = as_run(path, form, settings, list(map(_unless_error, entries)), tier)
     return Contents(form, (run,), (*warnings, *totals_warnings([run], stated)), needs_matching=True)
 
 
@@ -117,6 +109,15 @@ def totals_warnings(runs: Sequence[RunResults], stated: Totals) -> Iterator[str]
         )
 
 
+def _unless_error(entry: Entry) -> Entry:
+    """An error message is no reply, and must not reach another judge. But a question may ask for one."""
+    if not (entry.reply and ERROR_REPLY.match(entry.reply)):
+        return entry
+    if "error" in f"{entry.question} {entry.gold}".casefold():
+        return replace(entry, doubt="a score for an answer that looks like an error message")
+    return replace(entry, reply=None, result=excerpt(entry.reply, 200))
+
+
 def _outcome(key: str, entry: Entry) -> Outcome:
     gold, result = entry.gold if (entry.gold or "").strip() else None, entry.result
     question = Question(
@@ -125,12 +126,10 @@ def _outcome(key: str, entry: Entry) -> Outcome:
     verdicts = []
     if isinstance(result, Score) and gold:
         verdicts = [Verdict(0, result.value, entry.reason, usage=UNMEASURED)]
-    # A reply that is an error message must not reach another judge either.
-    is_error = isinstance(result, str) and _ERROR_REPLY.match(entry.reply or "")
     return outcome_of(
         entry.conversation or key,
         question,
-        None if is_error else entry.reply,
+        entry.reply,
         result or NO_VERDICT,
         verdicts,
         entry.search_ms or None,

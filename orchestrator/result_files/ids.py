@@ -33,6 +33,10 @@ class TextKeys:
         return key if self._seen[key] == 1 else f"{key}-{self._seen[key]}"
 
 
+def is_repeat(key: str) -> bool:
+    return key.startswith(BY_TEXT) and key.count("-") > 1
+
+
 def benchmark_of(keys: Sequence[str]) -> str | None:
     """The one whose ids look like all of these."""
     fitting = (name for name, shape in _SHAPES.items() if all(re.fullmatch(shape, key) for key in keys))

@@ -225,6 +225,7 @@ def _entry(sample: _Sample, scorer: str | None) -> Entry:
         category=None if category is None else str(category),
         reason=score.explanation if score else None,
         labels={name: repr(number) for name, number in numbers.items() if number is not None},
+        doubt="partial credit, which counts as a pass" if PASS_MARK <= (value or 0) < 1 else None,
     )
 
 

@@ -199,7 +199,7 @@ def _gold(test: dict[str, Any], variables: dict[str, Any]) -> str | None:
         for each in (assertions if isinstance(assertions, list) else ())
         if isinstance(each, dict) and each.get("type") in _WITH_GOLD and each.get("value") is not None
     ]
-    return "\n".join(values)
+    return "\n".join(each for each in values if not each.startswith("file://"))
 
 
 def _text(value: object) -> str | None:

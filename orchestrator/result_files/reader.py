@@ -34,14 +34,19 @@ def read(path: Path, benchmark: str | None = None, data: Path | None = None) -> 
 
 
 def _parsed(path: Path) -> list[Row] | dict[str, Any]:
+    data = None
     if path.is_file() and archives.is_zip(path):  # A pipe can be read only once.
         with archives.members(path) as members:
             if log := inspect_ai.unpack(path, members):
                 return log
             if _WORKBOOK not in members:
-                raise _unknown(path, "a zip of", members)
+                files = [name for name in members if not Path(name).name.startswith(".")]  # Less macOS's.
+                if len(files) != 1 or files[0].endswith(".eval"):
+                    held = listed([repr(name[-60:]) for name in files], 8) or "nothing"
+                    raise BadInput(f"{path}: this is a zip of {held}. Unpack it, and give one result file.")
+                data = members[files[0]].read_bytes()
     try:
-        return parse(path, HEADER)
+        return parse(path, HEADER, data)
     except NoHeader as error:
         raise BadInput(f"{path}: it starts with {error.start[:80]!r}, and {HEADER.missing}") from None
 

@@ -14,6 +14,8 @@ from orchestrator.rendering.text import listed
 ONE_TIER = "all"
 UNMEASURED = Usage(0, None, None, None, None)
 NO_VERDICT = "the file gives no verdict"
+# Harnesses catch a failed call, write this in place of the reply, and have it judged.
+ERROR_REPLY = re.compile(r"\s*\[?(api )?error[:\]]", re.IGNORECASE)
 _NO_ANSWER = "the imported file holds no answer"
 
 
@@ -58,6 +60,10 @@ def outcome_of(
         return Outcome(conversation, question, retrieval, answer, tuple(verdicts), None, f"answer: {result}")
     failure = Verdict(0, None, error=result, usage=UNMEASURED)
     return Outcome(conversation, question, retrieval, answer, (failure,), None, f"judge: {result}")
+
+
+def awaits_verdict(outcome: Outcome) -> bool:
+    return outcome.stage == "judge" and outcome.cause == NO_VERDICT
 
 
 def run_of(sweep: str, arm: str, tier: str, settings: RunSettings, outcomes: Iterable[Outcome]) -> RunResults:

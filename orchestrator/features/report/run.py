@@ -13,7 +13,7 @@ from orchestrator.analysis.comparison import sides_of
 from orchestrator.analysis.ranking import by_tier
 from orchestrator.operations import lookup
 from orchestrator.planning.request import Request
-from orchestrator.result_files.runs import NO_VERDICT
+from orchestrator.result_files.runs import awaits_verdict
 
 
 def read_sweep(db: Connection, sweep: sweeps.Sweep) -> list[RunResults]:
@@ -30,7 +30,8 @@ def next_command(db: Connection, results: Sequence[RunResults]) -> list[str]:
     tier = max(by_tier([side for side in sides if not side.control] or sides[:1]), key=len)
     names = [lookup.side_name(db, side) for side in tier]
     outcomes = tier[0].all_outcomes
-    if any(each.cause == NO_VERDICT for each in outcomes) and not any(each.score for each in outcomes):
+    can_be_scored = any(awaits_verdict(each) and each.question.rubric for each in outcomes)
+    if can_be_scored and not any(each.score for each in outcomes):
         return ["judge", "rescore", *names, "--model", "MODEL"]
     if len(names) > 1:
         return ["compare", *(names if len(names) == 2 else [sweep.name])]

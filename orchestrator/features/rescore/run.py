@@ -182,7 +182,7 @@ def rescore(
 
 
 def _default_name(runs: Sequence[Run], judge: JudgeSettings, like: Run | None) -> str:
-    first, *others = dict.fromkeys(as_prefix(run.sweep) for run in runs)
+    first, *others = sorted({as_prefix(run.sweep) for run in runs})
     return f"{first}-rescored-{digest(essentials(judge), like and like.name, *others)[:6]}"
 
 

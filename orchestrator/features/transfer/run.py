@@ -11,7 +11,12 @@ from orchestrator.infrastructure import connections
 from orchestrator.planning import sweep_reader
 from orchestrator.result_files import reader
 from orchestrator.result_files.catalog import ExportFormat
-from orchestrator.result_files.runs import NO_VERDICT, Matches, as_name
+from orchestrator.result_files.runs import Matches, as_name, awaits_verdict
+
+_NO_GOLD = (
+    "no judge can score these answers, because they have no gold answers. Import the file again under "
+    "another --name, with a `reference` column or with --benchmark and --data"
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,7 +33,7 @@ class Imported:
     runs: dict[str, Summary]
     warnings: tuple[str, ...]
     matches: Matches | None
-    to_score: int  # Answers that came without a verdict.
+    to_score: int  # Answers that came without a verdict, and have a gold answer.
 
 
 def export(name: str, format: ExportFormat, measurements: bool) -> Exported:
@@ -55,6 +60,8 @@ def import_(file: Path, name: str | None, benchmark: str | None, data: Path | No
             imports.save(db, sweep, each, contents.records).name: summarise(each.outcomes)
             for each in contents.runs
         }
-    outcomes = (outcome for run in contents.runs for outcome in run.outcomes)
-    to_score = sum(each.stage == "judge" and each.cause == NO_VERDICT for each in outcomes)
-    return Imported(sweep, contents.format, summaries, contents.warnings, contents.matches, to_score)
+    waiting = [each.question for run in contents.runs for each in run.outcomes if awaits_verdict(each)]
+    to_score, warnings = sum(bool(each.rubric) for each in waiting), contents.warnings
+    if waiting and not to_score:
+        warnings += (_NO_GOLD,)
+    return Imported(sweep, contents.format, summaries, warnings, contents.matches, to_score)

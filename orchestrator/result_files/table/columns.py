@@ -7,7 +7,7 @@ from orchestrator.files.rows import Header, Row
 from orchestrator.result_files.catalog import IMPORT_HELP
 
 IDS = ("id", "question_id", "question")
-OUTCOMES = ("passed", "score", "error", "recall")
+OUTCOMES = ("passed", "score", "recall")  # A table with one of these is complete in memsweep's own terms.
 _REPLIES = ("hypothesis", "response", "prediction", "generated_answer", "predicted_answer", "model_answer")
 _GOLDS = ("gold_answer", "golden_answer", "ground_truth", "ground_truth_answer", "expected_answer", "gold")
 _VERDICTS = ("correct", "is_correct", "grade")
@@ -34,7 +34,7 @@ def meanings(rows: Sequence[Row], columns: set[str]) -> dict[str, str]:
     has_other_reply = bool(found)
     if "reference" not in columns:
         take("reference", (*_GOLDS, "answer") if has_other_reply else _GOLDS)
-    if has_other_reply and "category" not in columns:
+    if has_other_reply and not columns & {"category", *OUTCOMES}:
         take("category", _CATEGORIES)
     if not columns & {"passed", "score"}:
         take("passed", _VERDICTS)
@@ -44,11 +44,15 @@ def meanings(rows: Sequence[Row], columns: set[str]) -> dict[str, str]:
     return found
 
 
-def renamed(row: Row, names: dict[str, str]) -> Row:
-    """A group or a category also stays a label under its own name, for `compare --by`."""
-    kept = {
-        column: value for column, value in row.cells.items() if names.get(column) in ("group", "category")
-    }
-    return replace(
-        row, cells=kept | {names.get(column, column): value for column, value in row.cells.items()}
-    )
+def renamed(rows: Sequence[Row], names: dict[str, str], columns: set[str]) -> list[Row]:
+    """Groups and categories also stay labels, for `--by` and `--metric`. In a complete table, all do."""
+    is_complete = columns.intersection(OUTCOMES)
+    kept = {old for old, new in names.items() if is_complete or new in ("group", "category")} - {"answer"}
+    return [
+        replace(
+            row,
+            cells={name: value for name, value in row.cells.items() if name in kept}
+            | {names.get(name, name): value for name, value in row.cells.items()},
+        )
+        for row in rows
+    ]

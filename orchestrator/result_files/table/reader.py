@@ -17,6 +17,7 @@ from orchestrator.rendering.text import listed
 from orchestrator.result_files import ids
 from orchestrator.result_files.found import Found
 from orchestrator.result_files.runs import (
+    ERROR_REPLY,
     NO_VERDICT,
     ONE_TIER,
     UNMEASURED,
@@ -42,7 +43,9 @@ _EXPORTED = re.compile(
 
 def recognises(found: Found) -> bool:
     """A file with no rows is an empty table."""
-    has_id, has_result = (found.columns.intersection(names) for names in (IDS, (*RESULTS, *OUTCOMES)))
+    has_id, has_result = (
+        found.columns.intersection(names) for names in (IDS, (*RESULTS, *OUTCOMES, "error"))
+    )
     return bool(has_id and has_result) or not found.rows
 
 
@@ -69,19 +72,20 @@ def read(found: Found) -> Contents:
 
 def _one_run(path: Path, rows: Sequence[Row]) -> Contents:
     """Of a table whose columns may have other names."""
-    names = meanings(rows, {column for row in rows for column in row.cells})
-    rows = [renamed(row, names) for row in rows] if names else rows
+    given = {column for row in rows for column in row.cells}
+    names = meanings(rows, given)
+    rows = renamed(rows, names, given) if names else rows
     columns = {column for row in rows for column in row.cells}
-    if not (
-        columns.intersection(OUTCOMES) or "answer" in names.values() or columns >= {"answer", "reference"}
-    ):
+    has_replies = "answer" in names.values()  # A benchmark's own file has only `answer`, which is the gold.
+    if not (columns & {*OUTCOMES, "error"} or has_replies or columns >= {"answer", "reference"}):
         raise BadInput(
             f"{path}: no row has `passed` or `score`. Add one of those columns or, to have the answers "
-            "scored, `answer` and `reference`."
+            "scored, name the replies `response` and the gold answers `reference`."
         )
     outcomes, labels = _outcomes(rows, columns)
     # A script that writes a benchmark's ids and its own replies leaves the rest to the benchmark.
-    lacks_texts = "answer" in names.values() and not columns >= {"question", "reference"}
+    is_scripts = has_replies and "question_id" in given and given.isdisjoint(OUTCOMES)
+    lacks_texts = is_scripts and not columns >= {"question", "reference"}
     benchmark = ids.benchmark_of([each.question.key for each in outcomes]) if lacks_texts else None
     run = run_of(path.stem, "table", ONE_TIER, partly_known(benchmark), outcomes)
     warnings = list(_warnings(rows, outcomes, [name for name in labels if name not in names]))
@@ -224,6 +228,12 @@ def _warnings(rows: Sequence[Row], outcomes: Sequence[Outcome], labels: Sequence
             found["an error beside an outcome, so no score"].append(outcome.question.key)
         elif outcome.score and has_scores and not cells.stated(row, "score"):
             found["no score where others do, so 1 if passed and 0 if not"].append(outcome.question.key)
+        if outcome.score and ERROR_REPLY.match(cells.verbatim(row, "answer") or ""):
+            found["a score for an answer that looks like an error message"].append(outcome.question.key)
+        if ids.is_repeat(outcome.question.key) and not outcome.question.reference:
+            found["an earlier row's question and no id, so only order to pair by"].append(
+                outcome.question.key
+            )
         if has_categories and "category" not in row.cells:
             found["no category where others do, so the category `all`"].append(outcome.question.key)
     for what, keys in found.items():

@@ -127,10 +127,27 @@ def test_several_verdicts_count_by_majority_unless_a_missing_one_could_decide(re
 def test_an_error_that_was_judged_as_a_reply_is_neither_a_score_nor_an_answer(read):
     replies = ["Error: Failed to generate answer", "Errors were made."]
     contents = read(
-        {"user_0": [{"question": r, "answer": r, "golden_answer": "Bo", "grade": False} for r in replies]}
+        {
+            "user_0": [
+                {"question": "Who?", "answer": r, "golden_answer": "Bo", "grade": False} for r in replies
+            ]
+        }
     )
     assert scores(contents) == [[None, 0]]
     assert contents.runs[0].outcomes[0].error == f"answer: {replies[0]}"
+
+
+@pytest.mark.parametrize("wrap", [lambda row: {"user_0": [row]}, lambda row: row], ids=["zep", "table"])
+def test_an_answer_to_a_question_about_an_error_keeps_its_score_with_a_warning(read, wrap):
+    row = {"question": "Which error?", "answer": "Error: no disk", "golden_answer": "No disk", "grade": True}
+    contents = read(wrap(row))
+    assert scores(contents) == [[1]]
+    assert any("looks like an error message" in each for each in contents.warnings)
+
+
+def test_a_count_of_retrieved_memories_is_no_answer(read):
+    file = json.loads((CASES / "amb/locomo10.json").read_text()) | {"mode": "retrieval"}
+    assert [(o.answer.text, o.score.value) for o in read(file).runs[0].outcomes] == [(None, 1), (None, 0)]
 
 
 def test_a_record_with_an_error_has_no_score(read):
@@ -184,8 +201,8 @@ def test_one_of_several_scorers_scores_and_is_named(read, headline, chosen, valu
     assert contents.runs[0].outcomes[0].question.labels["style.words"] == "70.0"
 
 
-def zipped(folder, members):
-    with zipfile.ZipFile(path := folder / "log.eval", "w", zipfile.ZIP_ZSTANDARD) as archive:
+def zipped(folder, members, method=zipfile.ZIP_ZSTANDARD):
+    with zipfile.ZipFile(path := folder / "log.eval", "w", method) as archive:
         for name, value in members.items():
             archive.writestr(name, json.dumps(value))
     return path
@@ -198,7 +215,7 @@ def test_an_eval_file_in_zstandard_is_read_even_if_its_run_never_ended(tmp_path)
     }
     contents = reader.read(zipped(tmp_path, members))
     assert scores(contents) == [[0.5]]
-    assert "samples may be missing" in contents.warnings[0]
+    assert "samples may be missing" in contents.warnings[0] and "partial credit" in contents.warnings[1]
 
 
 @pytest.mark.parametrize(
@@ -218,15 +235,17 @@ def test_the_limits_hold_inside_an_eval_file(tmp_path, monkeypatch, samples, cau
         reader.read(path)
 
 
-def test_another_zip_is_refused_with_what_it_holds(tmp_path):
-    with pytest.raises(BadInput, match=r"a zip of 'conversations\.json'"):
-        reader.read(zipped(tmp_path, {"conversations.json": []}))
+def test_a_zip_around_one_file_is_read_and_another_is_refused_with_what_it_holds(tmp_path):
+    members = {"log.json": log(sample(1)), "__MACOSX/._log.json": 0}
+    assert scores(reader.read(zipped(tmp_path, members, zipfile.ZIP_DEFLATED))) == [[1]]
+    with pytest.raises(BadInput, match=r"a zip of 'log\.json', 'more\.json'"):
+        reader.read(zipped(tmp_path, members | {"more.json": []}))
 
 
 def result(test, column=0, provider="a", **others):
     case = {
         "vars": {"question": f"Who {test}?", "name": "Bo"},
-        "assert": [{"type": "equals", "value": "{{name}}"}],
+        "assert": [{"type": "equals", "value": "{{name}}"}, {"type": "similar", "value": "file://gold.txt"}],
     }
     place = {"testIdx": test, "promptIdx": column, "provider": {"id": provider}, "testCase": case}
     return place | {"response": {"output": "Al"}, "success": False, "score": 0} | others
@@ -272,3 +291,18 @@ def test_each_provider_and_prompt_is_an_arm_and_a_repeated_test_is_one_group(rea
 def test_in_flat_rows_the_other_columns_tell_whether_answer_is_the_reply(read, row, read_as, score):
     contents = read({"question": "Who?"} | row)
     assert (texts(contents.runs[0].outcomes[0])[1:], scores(contents)) == (read_as, [[score]])
+
+
+@pytest.mark.parametrize("key", ["id", "question_id"])
+def test_a_table_with_outcomes_keeps_its_labels_and_is_matched_to_no_benchmark(read, key):
+    labels = {"response": "200", "gold": "spam", "question_type": "short"}
+    contents = read({key: "4fe0c2d1", "passed": True} | labels)
+    (run,) = contents.runs
+    assert (run.outcomes[0].question.labels, run.outcomes[0].question.category) == (labels, "all")
+    assert run.run.settings.benchmark == "unknown"
+    assert not any("not matched" in each for each in contents.warnings)
+
+
+def test_rows_that_only_their_order_tells_apart_are_warned_of(read):
+    (warning,) = read(*[{"question": "What is my name?", "passed": True}] * 2).warnings
+    assert warning.startswith("1 row has an earlier row's question")

@@ -4,8 +4,10 @@ import secrets
 import pytest
 
 from models.errors import BadInput
+from orchestrator.analysis.comparison import Side
 from orchestrator.benchmarks.locomo import loader
-from orchestrator.result_files import reader
+from orchestrator.features.compare import imported
+from orchestrator.result_files import matching, reader
 from orchestrator.result_files.runs import Matches
 from tests.pages import run_page
 from tests.shared_data import shared
@@ -50,23 +52,26 @@ def test_repeated_questions_go_by_conversation_and_gold_and_then_in_order(read, 
 
 
 def test_a_question_that_could_be_either_of_two_is_not_matched(read, data):
-    rows = [{"id": n, "question": text, "passed": True} for n, text in enumerate(["Who?", "When?"])]
-    assert keys(read(*rows, benchmark="locomo", data=data)) == ["0", "conv1_q1"]
+    rows = [{"id": n, "question": text, "passed": True} for n, text in enumerate(["When?", "Who?"])]
+    assert keys(read(*rows, benchmark="locomo", data=data)) == ["conv1_q1", "1"]
 
 
 def test_the_text_overrules_an_id_and_no_id_is_used_twice(read, data):
-    texts = {"conv1_q0": "When?", "conv1_q1": "Why?", "conv0_q1": "Here is a chat. Who? Be brief."}
+    texts = {"conv1_q0": "When?", "conv1_q1": "Why?"}
     rows = [{"id": id, "question": text, "passed": True} for id, text in texts.items()]
-    assert keys(read(*rows, benchmark="locomo", data=data)) == ["conv0_q1", "conv1_q1", "unmatched-conv1_q1"]
+    assert keys(read(*rows, benchmark="locomo", data=data)) == ["conv1_q1", "unmatched-conv1_q1"]
+
+
+def test_under_the_right_id_the_text_may_be_a_whole_prompt(read, data):
+    row = {"id": "conv0_q1", "question": "Here is a chat. Who? Be brief.", "passed": True}
+    assert read(row, benchmark="locomo", data=data).matches == Matches("locomo", 1, 1)
 
 
 def test_the_benchmarks_category_and_gold_replace_the_files_and_another_gold_is_warned_of(read, data):
     contents = read({"user_1": [graded("When?", "June", category=1)]}, data=data)
     question = contents.runs[0].outcomes[0].question
     assert (question.category, question.rubric) == ("temporal", ("May",))
-    assert contents.warnings == (
-        "1 row has a gold answer other than locomo's, which a rescoring will use: conv1_q1",
-    )
+    assert contents.warnings == ("1 row has a gold answer other than locomo's, which replaces it: conv1_q1",)
 
 
 def test_data_that_cannot_be_had_is_a_warning_unless_it_was_asked_for(read, tmp_path):
@@ -82,6 +87,58 @@ def test_data_that_cannot_be_had_is_a_warning_unless_it_was_asked_for(read, tmp_
         read({"id": "a", "passed": True}, data=tmp_path)
 
 
+def table(*rows):
+    """Each row is `ID QUESTION GOLD`, in which `-` is no value. The reply is the row's place."""
+    cells = (zip(("id", "question", "reference"), row.split(), strict=True) for row in rows)
+    return [
+        {name: value for name, value in each if value != "-"} | {"answer": place, "passed": True}
+        for place, each in enumerate(cells)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("mine", "theirs", "expected"),
+    [
+        (["1 Why? -", "2 Who? -"], ["1 Who? -", "2 When? -"], ["unmatched-1", "1"]),
+        (["1 Who? -", "2 Why? -"], ["1 Who? -", "3 Why? -"], ["1", "2"]),
+        (["1 Who? Al", "2 Who? Bo"], ["b Who? Bo"], ["1", "b"]),
+        (["1 Who? -", "2 Who? -"], ["b Who? Bo"], ["1", "2"]),
+        (["1 Why? -", "2 Who? Al", "3 Who? Bo"], ["1 Who? Al", "2 Who? Bo", "3 Why? -"], ["3", "1", "2"]),
+        (["- Who? Al", "- Who? Bo"], ["a Who? Bo", "b Who? Al"], ["b", "a"]),
+    ],
+    ids=["ids clash", "ids hold", "subset", "ambiguous", "repeated text", "no ids"],
+)
+def test_a_run_takes_anothers_ids_where_the_texts_tell(read, mine, theirs, expected):
+    one, other = (read(*table(*rows)).runs[0] for rows in (mine, theirs))
+    found = sorted(matching.to_run(one, other).outcomes, key=lambda each: each.answer.text)
+    assert [each.question.key for each in found] == expected
+
+
+def test_one_question_that_the_benchmark_lacks_does_not_stop_the_others_from_pairing(read, data):
+    file = {"user_1": [graded("When?", "may"), graded("Why?", "No reason")]}
+    matched, unmatched = read(file, data=data).runs[0], read(file).runs[0]
+    assert [(o.question.key, o.question.rubric) for o in matching.to_run(unmatched, matched).outcomes] == [
+        (o.question.key, o.question.rubric) for o in matched.outcomes
+    ]
+
+
+def test_a_run_with_groups_keeps_them_beside_one_without(read):
+    grouped = read({"user_0": [graded("Who?", "Bo"), graded("Why?", "Fun")]}).runs
+    flat = read(*table("1 Who? Bo", "2 Why? Fun")).runs
+    sides, _ = imported.paired([Side("flat", flat), Side("grouped", grouped)])
+    assert {each.conversation for side in sides for each in side.all_outcomes} == {"0"}
+
+
+def test_a_gate_pairs_by_text_as_a_comparison_does(memsweep, saved):
+    rows = [{"question": f"Who is {n}?", "passed": n % 2} for n in range(40)]
+    base, run = (
+        saved(*(row | {"id": n} for n, row in enumerate(order)), name=f"{name}.jsonl")
+        for name, order in (("base", rows), ("run", rows[::-1]))
+    )
+    said = " ".join(memsweep("gate", run, "--against", base).out.split())
+    assert "40 of its 40 questions were paired by their text" in said and " 0/0 " in said
+
+
 def test_vendors_files_get_the_ids_that_mem0_published():
     zep, memobase, mem0 = (reader.read(shared(f"published/{n}"), data=shared("locomo")) for n in VENDORS)
     assert keys(zep) == keys(memobase) == keys(reader.read(shared(f"published/{VENDORS[2]}"))) == keys(mem0)
@@ -92,6 +149,13 @@ def test_without_the_benchmark_a_comparison_pairs_the_vendors_by_text(memsweep):
     found = memsweep("compare", *(shared(f"published/{name}") for name in VENDORS), "--json").json
     assert sum("1,540 of its 1,540 questions were paired by their text" in f for f in found["flags"]) == 2
     assert "may come from the judges alone" in found["flags"][2]
+
+
+def test_answers_with_no_gold_are_not_sent_to_a_judge(memsweep, saved):
+    name = f"bare-{secrets.token_hex(4)}"
+    said = memsweep("import", saved({"id": "a", "response": "Bo"}), "--name", name)
+    assert "no judge can score" in said.err
+    assert "judge rescore" not in said.out + memsweep("report", name).out
 
 
 def test_bare_hypotheses_are_scored_against_the_benchmark_and_ranked_with_a_run_of_any_tier(memsweep, saved):
