@@ -24,6 +24,7 @@ from orchestrator.planning.estimate import judging
 from orchestrator.planning.steps import judging_step
 from orchestrator.rendering.console import say, warn
 from orchestrator.rendering.text import counted, dollars
+from orchestrator.result_files import matching
 
 
 def rescore_and_wait(
@@ -139,6 +140,8 @@ def rescore(
     asked = _questions(db, subjects)
     if like is not None:
         keys = {question.key for question in _questions(db, plans.subjects(db, like.id)).values()}
+        if run.kind == "imported":  # Its ids may be its own.
+            keys.update(matching.partners(results.read(db, run).outcomes, results.read(db, like).outcomes))
         asked = {id: question for id, question in asked.items() if question.key in keys}
         if not asked:
             raise BadInput(f"{run.name} and {like.name} have no question in common.")

@@ -30,3 +30,13 @@ def test_several_runs_become_arms_of_one_sweep_but_one_name_covers_one_arm(memsw
 
     names = ["both/ours-a/all/1", "both/ours-a/all/2", "both/ours-b/all/1", "both/theirs/all/1"]
     assert {run["run"]: run["passed"] for run in memsweep.report("both")["runs"]} == dict.fromkeys(names, 1)
+
+
+def test_like_finds_an_imported_runs_questions_by_their_text(memsweep, tmp_path):
+    for name, rows in (("vendor", "1,Who?,Bo,Bo\n2,Why?,Fun,Fun\n"), ("few", "q,Why?,No,Fun\n")):
+        (file := tmp_path / f"{name}.csv").write_text(f"id,question,answer,reference\n{rows}")
+        memsweep("import", file)
+    memsweep(
+        "judge", "rescore", "vendor", "--like", "few", "--model", "lexical", "--workers", 0, "--name", "part"
+    )
+    assert memsweep.report("part")["scored"] == 1
