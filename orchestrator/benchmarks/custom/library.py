@@ -22,6 +22,8 @@ from orchestrator.rendering.text import counted, listed
 
 MOST_JOINED = 350 * MB  # Of memory, for one history.
 _PER_MESSAGE = 300  # Bytes beside its text: the record, its id and its time.
+_ALONE = "Such a chat stays a conversation of its own."
+_UNDATED = "The time is missing from {}. Such chats come first, in the order of the logs."
 
 
 @dataclass(frozen=True, slots=True)
@@ -157,13 +159,11 @@ class Library:
                 )
             conversations.setdefault(entry.group or key, []).append(key)
             if self._group_by and entry.group is None:
-                self._reading.cautions[
-                    f"No {self._group_by} is in {{}}. Each stays a conversation alone."
-                ] += 1
+                self._reading.cautions[f"{self._group_by} is missing from {{}}. {_ALONE}"] += 1
         for keys in conversations.values():
             keys.sort(key=lambda key: self.entries[key].time or datetime.min)
             undated = sum(self.entries[key].time is None for key in keys) if len(keys) > 1 else 0
-            self._reading.cautions["No time is in {}. They come first, in the order of the logs."] += undated
+            self._reading.cautions[_UNDATED] += undated
         return conversations
 
     def _warn(self) -> None:

@@ -246,6 +246,22 @@ def test_gemini_cli_has_a_tools_result_inside_its_call(log):
     assert said == {"s": ["user: Which glaze?", CALL, "tool: Celadon"]}
 
 
+def test_gemini_clis_lines_are_replayed(log):
+    said, _ = read(
+        log(
+            {"sessionId": "s", "projectHash": "p"},
+            {"id": "1", "type": "gemini", "content": "Hel"},
+            {"$set": {"lastUpdated": "2024-03-01"}},
+            {"id": "1", "type": "gemini", "content": "Hello."},
+            {"id": "2", "type": "user", "content": "Red."},
+            {"id": "3", "type": "gemini", "content": "Red it is."},
+            {"$rewindTo": "2"},
+            {"id": "4", "type": "user", "content": "Blue."},
+        )
+    )
+    assert said == {"s": ["assistant: Hello.", "user: Blue."]}
+
+
 def test_a_pi_session_is_read_along_the_branch_of_its_last_entry(log):
     def entry(id, parent, role, content):
         return {

@@ -102,7 +102,7 @@ def test_all_chats_become_sessions_in_order_of_time(tmp_path, caplog):
     assert [(each.position, each.session) for each in history.messages] == [(n, n // 2) for n in range(8)]
     assert [each.source_id for each in history.messages[2:5]] == ["early#1", "early#2", "mid#1"]
     assert history.messages[4].time.day == 2
-    assert "No time is in 1 chat" in caplog.text and "not read" not in caplog.text
+    assert "time is missing from 1 chat" in caplog.text and "not read" not in caplog.text
 
 
 def test_a_joined_messages_id_can_be_cited_and_does_not_depend_on_the_other_chats(tmp_path):
@@ -126,7 +126,7 @@ def test_a_key_joins_each_persons_chats_and_one_without_it_stays_alone(tmp_path,
     found = loader.histories(section(write(tmp_path / "logs.jsonl", *chats), group_by="user_id"))
 
     assert openings(found) == {"7": ["From b.", "From a."], "x": ["From c."], "d": ["From d."]}
-    assert "No user_id is in 1 chat" in caplog.text
+    assert "user_id is missing from 1 chat" in caplog.text
 
 
 @pytest.mark.parametrize(

@@ -65,6 +65,11 @@ def test_inner_prompts_are_not_the_users_words_but_tools_are_kept_across_files(t
     assert left_out["model calls inside a turn, apart from their tool calls"] == 3
 
 
+def test_a_step_that_encloses_another_has_its_prompt_before_and_its_reply_after(tmp_path):
+    steps = [generation(1, 2, talk("A"), "C") | {"endTime": at(9)}, generation(1, 3, {}, "B", "TOOL")]
+    assert read(write(tmp_path / "steps.json", steps))[0] == {"t1": ["user: A", "tool: B", "assistant: C"]}
+
+
 def test_one_trace_may_hold_several_turns(tmp_path):
     calls = [generation(1, 2, talk("A"), "B"), generation(1, 3, talk("A", "B", "C"), "D")]
     said, _ = read(write(tmp_path / "trace.json", trace(1, "A", "D", observations=calls)))

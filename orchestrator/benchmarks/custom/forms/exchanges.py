@@ -15,7 +15,7 @@ _KEYS = {
     ),
     "assistant": (
         *("messages", "choices", "candidates", "output", "message", "content", "answer", "response"),
-        *("result", "completion", "reply", "text"),
+        *("result", "completion", "reply", "text", "kwargs"),
     ),
     "system": ("content", "text"),
 }

@@ -9,7 +9,7 @@ from typing import Any
 from models.sweep_file import Columns
 from orchestrator.benchmarks.custom.chats import Chat
 from orchestrator.benchmarks.custom.forms import values
-from orchestrator.benchmarks.custom.log_files import LogFile
+from orchestrator.benchmarks.custom.log_files import LogFile, Record
 from orchestrator.benchmarks.custom.records import Records
 
 ALL = "all"
@@ -57,3 +57,14 @@ class Form:
     read: Callable[[Sequence[LogFile], Reading], Iterator[Chat]]  # Takes all the files of this form.
     is_streamed: bool = False  # Whether a record is a whole chat. If not, a file is held until its end.
     has_parts: bool = False  # Whether a chat may go on in another file.
+
+
+def sessions(file: LogFile, is_header: Callable[[Any], bool]) -> Iterator[list[Record]]:
+    """A transcript's lines from each header to the next, since transcripts may have been joined."""
+    lines: list[Record] = []
+    for record in file.records():
+        if lines and is_header(record.value):
+            yield lines
+            lines = []
+        lines.append(record)
+    yield lines

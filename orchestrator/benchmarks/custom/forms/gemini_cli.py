@@ -5,24 +5,52 @@ from typing import Any
 
 from orchestrator.benchmarks.custom.chats import Chat, Said
 from orchestrator.benchmarks.custom.forms import parts, values
-from orchestrator.benchmarks.custom.forms.form import NOT_MESSAGES, THINKING, Form, Reading
-from orchestrator.benchmarks.custom.log_files import LogFile
+from orchestrator.benchmarks.custom.forms.form import (
+    ABANDONED,
+    NOT_MESSAGES,
+    SUB_AGENTS,
+    THINKING,
+    Form,
+    Reading,
+    sessions,
+)
+from orchestrator.benchmarks.custom.log_files import LogFile, Record
 
 _ROLES = {"user": "user", "gemini": "assistant"}
 
 
-def _is_mine(record: dict[str, Any]) -> bool:
-    messages = values.objects(record.get("messages"))
-    return {"projectHash", "messages"} <= set(record) and not any("role" in each for each in messages)
+def _is_header(record: object) -> bool:
+    if not isinstance(record, dict) or not {"sessionId", "projectHash"} <= set(record):
+        return False
+    return not any("role" in each for each in values.objects(record.get("messages")))
 
 
 def _read(files: Sequence[LogFile], reading: Reading) -> Iterator[Chat]:
     for file in files:
-        for where, value, _ in file.records():
-            entries = values.objects(values.first(value, "messages"))
-            said = [each for entry in entries for each in _said(where, entry, reading)]
-            key = values.name(values.first(value, "sessionId"))
-            yield Chat(file.path, where, key, said, groups=reading.groups(value))
+        for lines in sessions(file, _is_header):
+            where, header, _ = lines[0]
+            entries = _replayed(lines, reading)
+            if values.first(header, "kind") == "subagent":
+                reading.left_out[SUB_AGENTS] += len(entries)
+                continue
+            said = [each for place, entry in entries for each in _said(place, entry, reading)]
+            key = values.name(values.first(header, "sessionId"))
+            yield Chat(file.path, where, key, said, groups=reading.groups(header))
+
+
+def _replayed(lines: Sequence[Record], reading: Reading) -> list[tuple[str, dict[str, Any]]]:
+    """A session is one object, or a header and then changes. An entry that comes again replaces itself."""
+    entries: dict[str, tuple[str, dict[str, Any]]] = {}
+    for where, line, _ in lines:
+        whole = values.objects(values.first(line, "messages", "$set.messages"))
+        for entry in whole or values.objects([line] if values.first(line, "type") else []):
+            entries[values.name(entry.get("id")) or f"{where} {len(entries)}"] = where, entry
+        rewound = values.name(values.first(line, "$rewindTo"))
+        while rewound in entries:
+            entries.popitem()
+            reading.left_out[ABANDONED] += 1
+        reading.left_out["later edits to messages"] += values.first(line, "$patch") is not None
+    return list(entries.values())
 
 
 def _said(where: str, entry: dict[str, Any], reading: Reading) -> list[Said]:
@@ -38,4 +66,4 @@ def _said(where: str, entry: dict[str, Any], reading: Reading) -> list[Said]:
     return parts.said(role, content, time=time, id=values.name(entry.get("id")))
 
 
-FORM = Form("Gemini CLI transcripts", _is_mine, _read, is_streamed=True, has_parts=True)
+FORM = Form("Gemini CLI transcripts", _is_header, _read, has_parts=True)

@@ -18,18 +18,7 @@ _OTHER_KEYS = ("id", "message_id", "session", "session_id", "tool_calls", "funct
 _READ = {*map(values.plain, (*ROLE_KEYS, *CONTENT_KEYS, *TIME_KEYS, *_OTHER_KEYS)), "toolcallid", "callid"}
 _SYNONYMS = {
     "user": ("human",),
-    "assistant": (
-        "gpt",
-        "ai",
-        "model",
-        "bot",
-        "chatbot",
-        "chatgpt",
-        "gemini",
-        "bard",
-        "bing",
-        "functioncall",
-    ),
+    "assistant": ("gpt", "ai", "model", "bot", "chatgpt", "gemini", "bard", "bing", "functioncall"),
     "tool": ("observation", "toolresult", "functionresponse"),
     "system": (),
     "developer": (),

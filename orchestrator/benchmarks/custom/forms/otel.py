@@ -89,6 +89,7 @@ def _step(
         if values.decoded(given) and not asked:
             reading.left_out[traces.UNREAD] += 1
         if asked or replied:
+            asked = asked or exchanges.read(where, attributes.get("input.value"), "user")
             system = exchanges.read(where, attributes.get("gen_ai.system_instructions"), "system")
             start, end = values.moment(where, span.start), values.moment(where, span.end)
             return rank, Step(start, end, system + asked, replied)

@@ -1,6 +1,7 @@
 """A message's content as text: the parts of OpenAI, Anthropic, Gemini, Bedrock and OpenTelemetry."""
 
 import json
+import re
 import unicodedata
 from collections.abc import Iterable, Iterator
 from itertools import groupby
@@ -18,6 +19,10 @@ _CALLS = ("tooluse", "call", "function", "executablecode")
 _RESULTS = ("toolresult", "callresponse", "functionresponse", "calloutput", "codeexecutionresult")
 _MEDIA = ("inlinedata", "filedata", "image", "document", "video")
 _MARKERS = ("tokenbudget", "stepstart", "cachepoint")  # They stand for nothing that was said.
+_ITEM = re.compile(
+    "reasoning|(function|mcp|computer|code_interpreter|image_generation|apply_patch|(custom_)?tool"
+    "|(local_)?shell|(web|file|tool)_search)_call(_output)?"
+)
 
 
 class Piece(NamedTuple):
@@ -82,7 +87,7 @@ def attached(name: str | None, reading: Reading) -> Piece:
 
 def is_tool_item(kind: object) -> bool:
     """OpenAI's Responses API lists these beside the messages, with no role."""
-    return isinstance(kind, str) and values.plain(kind).endswith(("reasoning", "call", "calloutput"))
+    return isinstance(kind, str) and _ITEM.fullmatch(kind) is not None
 
 
 def _is_part(value: object) -> bool:

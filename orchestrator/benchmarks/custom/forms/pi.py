@@ -5,7 +5,7 @@ from typing import Any
 
 from orchestrator.benchmarks.custom.chats import Chat, Said
 from orchestrator.benchmarks.custom.forms import message, values
-from orchestrator.benchmarks.custom.forms.form import ABANDONED, NOT_MESSAGES, Form, Reading
+from orchestrator.benchmarks.custom.forms.form import ABANDONED, NOT_MESSAGES, Form, Reading, sessions
 from orchestrator.benchmarks.custom.log_files import LogFile, Record
 
 
@@ -15,12 +15,7 @@ def _is_header(line: Any) -> bool:
 
 def _read(files: Sequence[LogFile], reading: Reading) -> Iterator[Chat]:
     for file in files:
-        sessions: list[list[Record]] = []
-        for record in file.records():
-            if _is_header(record.value) or not sessions:
-                sessions.append([])
-            sessions[-1].append(record)
-        for lines in sessions:
+        for lines in sessions(file, _is_header):
             where, header, _ = lines[0]
             key = values.name(header["id"]) if _is_header(header) else None
             started = values.moment(where, values.first(header, "timestamp"))
@@ -35,11 +30,14 @@ def _said(lines: Sequence[Record], reading: Reading) -> Iterator[Said]:
         if "parentId" in line
     }
     in_use = set(values.branch(parents, next(reversed(parents), None)))
+    # With a link that leads nowhere, the branch would be cut short.
+    known = {*parents, None, values.name(values.first(lines[0].value, "id"))}
+    is_tree = any(parents.values()) and known.issuperset(parents.values())
     for where, line, _ in lines:
         id = str(values.first(line, "id"))
         if values.first(line, "type") != "message" or not message.is_message(line):
             reading.left_out[NOT_MESSAGES] += 1
-        elif id in parents and id not in in_use and any(parents.values()):
+        elif is_tree and id in parents and id not in in_use:
             reading.left_out[ABANDONED] += 1
         else:
             yield from message.read(where, line, reading, notes_keys=False)

@@ -72,6 +72,8 @@ def _steps(trace: Trace, reading: Reading) -> list[Step]:
     has_results = any(each.role == "tool" for call in calls for each in (*call.input, *call.output))
     reading.left_out[_REPEATS] += len(trace.tools) if has_results else 0
     inner = _by_end(calls if has_results else calls + trace.tools)
+    if inner and (first := min(inner, key=lambda step: step.start or datetime.max)) is not inner[0]:
+        inner.insert(0, first._replace(output=[]))  # It encloses others, so its prompt came before theirs.
     if whole is None:
         return inner
     if any(call.input for call in calls) and (
@@ -81,7 +83,8 @@ def _steps(trace: Trace, reading: Reading) -> list[Step]:
     if whole.output:
         reading.left_out[_INNER] += len(calls)
         inner = [] if any(each.role == "tool" for each in whole.output) else list(map(_tool_use, inner))
-    return [whole._replace(output=[]), *inner, whole._replace(input=[])]
+    reply = [each for each in whole.output if each.role != "system"]  # An agent may return its whole state.
+    return [whole._replace(output=[]), *inner, whole._replace(input=[], output=reply)]
 
 
 def _by_end(steps: Iterable[Step]) -> list[Step]:
