@@ -16,6 +16,7 @@ from models.store.reading import results
 from models.sweep_file import JudgeSection
 from orchestrator.analysis.comparison import Comparison, Side, compare, other_data, other_judge, sides_of
 from orchestrator.analysis.metrics import PASS_RATE, Metric
+from orchestrator.operations import imported
 from orchestrator.planning import freeze, sweep_reader
 from orchestrator.rendering.console import say
 from orchestrator.rendering.text import listed
@@ -85,10 +86,10 @@ def side_name(db: Connection, found: Side) -> str:
 def comparison(
     base: Side, candidate: Side, by: str = "category", metric: Metric | None = None, *, force: bool
 ) -> Comparison:
+    (base, candidate), pairing = imported.paired([base, candidate])
     found = compare(base, candidate, by, metric)
-    return replace(
-        found, flags=(*require_comparable(base, candidate, found.metric, force=force), *found.flags)
-    )
+    forced = require_comparable(base, candidate, found.metric, force=force)
+    return replace(found, flags=(*forced, *found.flags, *pairing))
 
 
 def require_comparable(base: Side, candidate: Side, metric: Metric, *, force: bool) -> list[str]:

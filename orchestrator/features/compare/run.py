@@ -20,8 +20,7 @@ from orchestrator.analysis.comparison import (
 )
 from orchestrator.analysis.metrics import PASS_RATE
 from orchestrator.analysis.ranking import Ranking
-from orchestrator.features.compare import imported
-from orchestrator.operations import lookup
+from orchestrator.operations import imported, lookup
 from orchestrator.operations.metric_names import metric_named
 
 
@@ -49,13 +48,13 @@ def of_sides(
     force: bool,
 ) -> Comparison | Ranked:
     """`named` has the sides of each name. Two names of one side each are compared, and others ranked."""
-    sides, flags = imported.paired([side for each in named for side in each])
+    sides = [side for each in named for side in each]
     chosen = metric_named(metric, sides, lower_is_better=lower_is_better)
     if len(named) == len(sides) == 2:
-        pair = lookup.comparison(sides[0], sides[1], by, chosen, force=force)
-        return replace(pair, flags=(*pair.flags, *flags))
+        return lookup.comparison(sides[0], sides[1], by, chosen, force=force)
     if by != "category":
         raise BadInput("--by groups the questions of two runs. Name two, each as SWEEP/ARM.")
+    sides, flags = imported.paired(sides)
     sides = _named_apart(list({tuple(each.run.name for each in s.runs): s for s in sides}.values()))
     tiers = []
     for tier in imported.by_tier(sides):

@@ -17,11 +17,10 @@ from models.store.reading import results
 from orchestrator.analysis import validity
 from orchestrator.analysis.comparison import Side, model_written, other_data, other_judge, unlike_settings
 from orchestrator.analysis.metrics import PASS_RATE
-from orchestrator.features.compare import imported
 from orchestrator.features.gate.figures import Decision, Limits, gate
 from orchestrator.features.rescore.run import rescore
 from orchestrator.infrastructure import connections
-from orchestrator.operations import lookup
+from orchestrator.operations import imported, lookup
 from orchestrator.operations.metric_names import metric_named
 from orchestrator.operations.waiting import queue_and_wait
 from orchestrator.rendering.console import say

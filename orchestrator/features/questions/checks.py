@@ -91,7 +91,8 @@ def _checks(draft: Draft, history: History, tokens: int) -> Iterator[tuple[str, 
         yield "search", question
         return
     yield from (("evidence", question), ("no-memory", question))
-    last, later = draft.evidence[-1], []
+    last = draft.evidence[-1]
+    later: list[tuple[int]] = []
     for hit in history.search(f"{question.text} {last.content}"):
         # The answerer is shown a message together with one of its neighbours.
         around = history.messages[max(0, hit.position - 1) : hit.position + 2]

@@ -6,7 +6,7 @@ import pytest
 from models.errors import BadInput
 from orchestrator.analysis.comparison import Side
 from orchestrator.benchmarks.locomo import loader
-from orchestrator.features.compare import imported
+from orchestrator.operations import imported
 from orchestrator.result_files import matching, reader
 from orchestrator.result_files.runs import Matches
 from tests.pages import run_page
@@ -129,7 +129,7 @@ def test_a_run_with_groups_keeps_them_beside_one_without(read):
     assert {each.conversation for side in sides for each in side.all_outcomes} == {"0"}
 
 
-def test_a_gate_pairs_by_text_as_a_comparison_does(memsweep, saved):
+def test_a_gate_and_a_diagnosis_pair_by_text_as_a_comparison_does(memsweep, saved):
     rows = [{"question": f"Who is {n}?", "passed": n % 2} for n in range(40)]
     base, run = (
         saved(*(row | {"id": n} for n, row in enumerate(order)), name=f"{name}.jsonl")
@@ -137,6 +137,7 @@ def test_a_gate_pairs_by_text_as_a_comparison_does(memsweep, saved):
     )
     said = " ".join(memsweep("gate", run, "--against", base).out.split())
     assert "40 of its 40 questions were paired by their text" in said and " 0/0 " in said
+    assert "0 regressions among 40" in " ".join(memsweep("diagnose", base, run).out.split())
 
 
 def test_vendors_files_get_the_ids_that_mem0_published():

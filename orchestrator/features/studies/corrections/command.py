@@ -11,7 +11,7 @@ from orchestrator.rendering import terminal
 
 
 def corrections(
-    logs: Annotated[Path, typer.Argument(help="Set A: conversations in the custom format.")],
+    logs: Annotated[Path, typer.Argument(help="Set A: a file, zip or folder of chat logs.")],
     other_logs: Annotated[Path | None, typer.Argument(help="Set B, to compare with A.")] = None,
     model: options.Model = None,
     file: options.JudgeFile = None,
