@@ -78,6 +78,7 @@ class Question(Record):
         None, description="an object, or texts such as team=billing"
     )
     evidence: _Texts = None
+    notes: Annotated[None, BeforeValidator(lambda _: None)] = None  # For people, whatever it holds.
 
 
 def explain(shape: type[BaseModel], error: ErrorDetails) -> str:

@@ -147,7 +147,7 @@ def test_a_decimal_answer_keeps_its_digits(tmp_path):
 
 
 def test_cells_hold_lists_and_ids_that_a_spreadsheet_changed(tmp_path, caplog):
-    sheet = "Conversation;Question;Rubric;Labels;Evidence;Notes;\n"
+    sheet = "Conversation;Question;Rubric;Labels;Evidence;Owner;\n"
     sheet += '7;What?;"one, two\r\nthree";Team=A, hard;m2, 1.0;x;y\n'
     (question,) = from_sheet(tmp_path, sheet)
 
@@ -158,8 +158,15 @@ def test_cells_hold_lists_and_ids_that_a_spreadsheet_changed(tmp_path, caplog):
     )
     assert question.labels == {"hard": "true", "team": "A"}
     assert all(
-        each in caplog.text for each in ("'notes'", "no header", "1 of 2 conversations have no question")
+        each in caplog.text for each in ("'owner'", "no header", "1 of 2 conversations have no question")
     )
+
+
+@pytest.mark.parametrize("notes", ["#REF!", "####", "[1, {}]", "user: One.\nassistant: Two."])
+def test_notes_are_ignored_whatever_they_hold(tmp_path, caplog, notes):
+    noted = from_sheet(tmp_path, f'conversation,question,answer,Notes\n7,What?,this,"{notes}"')
+    assert noted == from_sheet(tmp_path, "conversation,question,answer\n7,What?,this")
+    assert "not read" not in caplog.text
 
 
 def test_a_workbooks_cells_are_read_as_they_are_shown(tmp_path):
