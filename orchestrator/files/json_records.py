@@ -28,11 +28,16 @@ def read(path: Path, data: bytes | None = None) -> object:
 
 
 def stream(
-    path: Path, pieces: Iterable[str] | None = None, after_list: object = None, **options: Any
+    path: Path,
+    pieces: Iterable[str] | None = None,
+    after_list: object = None,
+    for_broken: object = None,
+    **options: Any,
 ) -> Iterator[tuple[int, object]]:
     """The records of JSON Lines or of a list, each with its line. `pieces` is text already read.
 
-    `after_list`, if given, comes as a record at the end of each list.
+    `after_list`, if given, comes as a record at the end of each list, and `for_broken` in place of each line
+    outside a list that is not JSON.
     """
     decoder = json.JSONDecoder(**options)
     pieces = iter(pieces or text.decoded(path, text.blocks(path, text.MAX_STREAMED)))
@@ -57,9 +62,12 @@ def stream(
         try:
             value, end = decoder.raw_decode(held, at)
         except (ValueError, RecursionError) as error:
-            if ended or not _may_be_incomplete(error):
+            if not ended and _may_be_incomplete(error):
+                value, end = None, len(held)
+            elif for_broken is not None and not in_list and isinstance(error, json.JSONDecodeError):
+                value, end = for_broken, held.find("\n", at) + 1 or len(held)
+            else:
                 raise _refusal(path, line, at, error) from None
-            value, end = None, len(held)
         text.check_size(where, end - at, text.MAX_HELD)
         if len(held) - end < _LONGEST_TOKEN and not ended:
             wanted = min(2 * (len(held) - at), text.MAX_HELD + 2 * _LONGEST_TOKEN)

@@ -23,7 +23,7 @@ def chats(path: Path, sheet: Path | None, reading: Reading) -> Iterator[tuple[Fo
     with ExitStack() as stack:
         files = list(log_files.found_at(path, catalog.headers(reading.columns), stack))
         if [file.path for file in files] == [path]:
-            form, file = catalog.find(files[0], reading.columns)
+            form, file = catalog.find(files[0], reading)
             by_form = {form: [file]}
         else:
             others = [file for file in files if not (sheet and file.path.resolve() == sheet.resolve())]
@@ -49,9 +49,11 @@ def _by_form(path: Path, files: Sequence[LogFile], reading: Reading) -> dict[For
             others.append(name)
             continue
         try:
-            form, as_form = catalog.find(file, reading.columns)
+            form, as_form = catalog.find(file, reading)
         except catalog.UnknownForm as error:
             unknown[name] = error
+        except BadInput as error:
+            raise BadInput(f"{error}\nIf it is not a log, move it out of {path}.") from None
         else:
             by_form.setdefault(form, []).append(as_form)
     if not by_form and unknown:

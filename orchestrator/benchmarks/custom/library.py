@@ -1,7 +1,7 @@
 """The logs at a path, read once: their chats by key, and the conversations that the chats make up."""
 
 import sys
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -13,7 +13,7 @@ from models.sweep_file import Columns
 from orchestrator.benchmarks.custom import chats, finding, joining
 from orchestrator.benchmarks.custom.chats import Chat
 from orchestrator.benchmarks.custom.forms import message, values
-from orchestrator.benchmarks.custom.forms.form import ALL, Reading
+from orchestrator.benchmarks.custom.forms.form import ALL, COPIED, Reading
 from orchestrator.benchmarks.custom.spool import Spool
 from orchestrator.benchmarks.custom.summary import Summary
 from orchestrator.benchmarks.notices import warn_of_unread
@@ -35,6 +35,7 @@ class Entry:
     group: str | None
     messages: int
     has_questions: bool
+    began: datetime | None  # If it may repeat another chat's messages: when it was made, or else last used.
 
 
 class Library:
@@ -52,6 +53,7 @@ class Library:
         self._sizes: Counter[str] = Counter()
         self._has_text = False
         self.entries = self._read(sheet)
+        self._drop_copies()
         self.conversations = self._grouped()  # The keys of each one's chats, in order.
         self.summary = Summary(
             reading.forms,
@@ -101,12 +103,12 @@ class Library:
                 if earlier.file != chat.file and before.said == chat.said and before.groups == chat.groups:
                     self._reading.left_out["second copies of a chat"] += 1
                     continue
-                if not form.has_parts:
+                if not form.is_transcript:
                     raise _twice(str(key), earlier, chat.where, chat.file)
                 first, second = sorted((before, chat), key=lambda each: each.time or datetime.min)
                 had = set(first.said)
                 chat = replace(first, said=[*first.said, *(each for each in second.said if each not in had)])
-            found[key] = self._entry(chat)
+            found[key] = self._entry(chat, form.has_forks)
         entries: dict[str, Entry] = {}
         for key, entry in found.items():
             name = key if isinstance(key, str) else self._default_key(*key, numbers[key[0]])
@@ -121,7 +123,7 @@ class Library:
         name = finding.SUFFIX.sub("", file.relative_to(self._path).as_posix())
         return name if in_file == 1 else f"{name}-{number}"
 
-    def _entry(self, chat: Chat) -> Entry:
+    def _entry(self, chat: Chat, may_be_fork: bool) -> Entry:
         if len(chat.groups) > 1:
             raise BadInput(
                 f"{chat.where}: this chat has several values of {self._group_by} "
@@ -138,9 +140,25 @@ class Library:
                 )
         self._roles.update(each.role for each in chat.said)
         has_questions = bool(chat.row.cells["questions"])
-        return Entry(
-            self._spool.put(chat), chat.file, chat.where, chat.time, group, len(chat.said), has_questions
-        )
+        began = (chat.started or chat.said[-1].time or datetime.min) if may_be_fork else None
+        place = self._spool.put(chat)
+        return Entry(place, chat.file, chat.where, chat.time, group, len(chat.said), has_questions, began)
+
+    def _drop_copies(self) -> None:
+        """In one history, a message that forks share stays only in the oldest of them."""
+        forks = [(key, entry) for key, entry in self.entries.items() if entry.began and entry.group]
+        seen: dict[str | None, set[int]] = defaultdict(set)
+        for key, entry in sorted(forks, key=lambda each: each[1].began or datetime.min):
+            chat, earlier = self._spool.get(entry.place), seen[entry.group]
+            own = [each for each in chat.said if not (each.id and hash(each) in earlier)]
+            earlier.update(map(hash, own))
+            self._reading.left_out[COPIED] += len(chat.said) - len(own)
+            if not own:
+                del self.entries[key]
+            elif len(own) < len(chat.said):
+                chat = replace(chat, said=own)
+                place = self._spool.put(chat)
+                self.entries[key] = replace(entry, place=place, time=chat.time, messages=len(own))
 
     def _grouped(self) -> dict[str, list[str]]:
         groups = {entry.group for entry in self.entries.values()} - {None}

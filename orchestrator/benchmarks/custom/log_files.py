@@ -14,6 +14,7 @@ from orchestrator.files.validation import reading
 
 _JSON_START = re.compile(r'\{|\[\s*([{\[\]"]|$)')
 _END_OF_LIST = object()
+_BROKEN = object()
 _UNNAMED = "a column with no header"
 
 
@@ -21,6 +22,7 @@ class Record(NamedTuple):
     where: str
     value: Any
     list_number: int = 0  # JSON Lines may have a list on each line.
+    outer: Any = None  # The object that wraps it, if one does.
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,20 +34,21 @@ class LogFile:
     is_packed: bool = False
     limit: int = text.MAX_STREAMED
     wrapper: str | None = None  # The key under which each of the file's objects has a list of records.
+    on_broken: Callable[[], None] | None = None  # If given, a line that is not JSON is skipped.
 
     def records(self) -> Iterator[Record]:
         for count, record in enumerate(self._json() if self._is_json() else self._table()):
             inner = record.value.get(self.wrapper) if isinstance(record.value, dict) else None
             if isinstance(inner, list):
                 for number, value in enumerate(inner, 1):
-                    yield Record(f"{record.where}, item {number}", value, count)
+                    yield Record(f"{record.where}, item {number}", value, count, record.value)
             else:
                 yield record
 
     def _is_json(self) -> bool:
         if next(self.blocks(self.limit)).startswith((b"PAR1", b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
             return False
-        return _JSON_START.match(_start(self._text())) is not None
+        return bool(self.on_broken or _JSON_START.match(_start(self._text())))
 
     def _text(self) -> Iterator[str]:
         if _start(text.decoded(self.path, self.blocks(self.limit))).startswith("``"):
@@ -53,13 +56,15 @@ class LogFile:
         return text.decoded(self.path, self.blocks(self.limit))
 
     def _json(self) -> Iterator[Record]:
-        pieces, lists = self._text(), 0
+        pieces, lists, broken = self._text(), 0, _BROKEN if self.on_broken else None
         # A decimal stays the text that it was: the answer 1.10 is not 1.1.
         for line, value in json_records.stream(
-            self.path, pieces, _END_OF_LIST, object_pairs_hook=rows.without_repeats, parse_float=str
+            self.path, pieces, _END_OF_LIST, broken, object_pairs_hook=rows.without_repeats, parse_float=str
         ):
             if value is _END_OF_LIST:
                 lists += 1
+            elif value is _BROKEN and self.on_broken:
+                self.on_broken()
             else:
                 yield Record(f"{self.path}, line {line}", value, lists)
 

@@ -10,13 +10,15 @@ from pydantic import AliasChoices, BaseModel, BeforeValidator, ConfigDict, Field
 from pydantic_core import ErrorDetails
 
 from models.errors import cause_of
+from orchestrator.files.text import is_too_deep
 
 
 def _embedded(value: object) -> object:
     """A cell may hold a list or an object as JSON."""
     if isinstance(value, str) and value.lstrip().startswith(("[", "{")):
         with suppress(ValueError, RecursionError):
-            return json.loads(value, parse_float=str)
+            if not is_too_deep(inner := json.loads(value, parse_float=str)):
+                return inner
     return value
 
 

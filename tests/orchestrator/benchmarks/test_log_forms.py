@@ -292,9 +292,111 @@ def test_a_pi_session_is_read_along_the_branch_of_its_last_entry(log):
         ({"conversations": [{"from": "human", "value": ""}]}, "no text was read.*empty messages: 1"),
         (line("1", "user", "Search.", isSidechain=True), "no text was read.*sub-agents: 1"),
         ({"uuid": "c", "chat_messages": [{"text": "Hi"}]}, "conversation 'c': chat_messages.0.sender"),
+        ([{"messages": [ASKED]}, {"messages": "[" * 70 + "]" * 70}], "messages must be a list"),
         ({"conversations": [*SHAREGPT, {"value": "Hi"}]}, "message 4: it has no role"),
     ],
 )
 def test_what_cannot_be_read_is_refused_with_what_was_found(log, record, cause):
     with pytest.raises(BadInput, match=cause):
         read(log(record))
+
+
+def codex(key, *texts, **header):
+    items = [
+        {"type": "response_item", "payload": {"role": "user", "content": [text(each)]}} for each in texts
+    ]
+    return [{"type": "session_meta", "payload": {"id": key} | header}, *items]
+
+
+def event(kind, **data):
+    return {"type": kind, "data": data}
+
+
+TRANSCRIPTS = [
+    [line("1", "user", "One."), line("2", "user", "Two.")],
+    codex("s", "One.", "Two."),
+    [event("session.start", sessionId="s")]
+    + [
+        event("hook.start", hookType="userPromptSubmitted", input={"prompt": each})
+        for each in ("One.", "Two.")
+    ],
+    [{"type": "session", "id": "s"}]
+    + [{"type": "message", "message": ASKED | {"content": each}} for each in ("One.", "Two.")],
+    [{"sessionId": "s", "projectHash": "p"}]
+    + [{"type": "user", "content": each} for each in ("One.", "Two.")],
+    [event("session.start", sessionId="s")]
+    + [event("user.message", content=each) for each in ("One.", "Two.")],
+]
+
+
+@pytest.mark.parametrize("records", TRANSCRIPTS)
+@pytest.mark.parametrize("place", [0, 1, 9])
+@pytest.mark.parametrize("broken", ['{"type": "us', '{"type":', "noise"])
+def test_a_transcripts_broken_line_is_counted_and_the_rest_is_read(tmp_path, records, place, broken):
+    lines = list(map(json.dumps, records))
+    lines.insert(place, broken)
+    (path := tmp_path / "log.jsonl").write_text("\n".join(lines))
+    said, left_out = read(path)
+    assert (said, left_out["lines that are cut off or not JSON"]) == ({"s": ["user: One.", "user: Two."]}, 1)
+
+
+def test_copilot_cli_gives_tools_their_own_messages_and_leaves_out_sub_agents(log):
+    said, _ = read(
+        log(
+            event("session.start", sessionId="s"),
+            event("user.message", content="Which glaze?", transformedContent="Today is Monday. Which glaze?"),
+            event("assistant.message", content="", toolRequests=[{"name": "find", "arguments": ARGUMENTS}]),
+            event("assistant.message", content="Looking.", parentToolCallId="1"),
+            event("tool.execution_complete", result={"content": "Celadon"}),
+        )
+    )
+    assert said == {"s": ["user: Which glaze?", CALL, "tool: Celadon"]}
+
+
+@pytest.mark.parametrize(
+    "records",
+    [
+        [line("1", "user", "Hi, Oslo\n<system-reminder>Be kind.</system-reminder>\n")],
+        [
+            line("1", "user", None, message=GEMINI[0] | {"parts": [{"text": "Hi, Oslo"}]}),
+            line("2", "user", "A task ended.", subtype="notification"),
+        ],
+        codex("s", "<user_shell_command>ls</user_shell_command>", '<goal_context id="1">Go on.', "Hi, Oslo"),
+        codex("s", "# Context from my IDE setup:\nkiln.py\n## My request for Codex:\nHi, Oslo\n"),
+        [chatgpt_chat("s", chatgpt_message("user", 'Hi, \ue200entity\ue202["city","Oslo",0]\ue201'))],
+        [{"role": "user", "message": {"content": [text("Hi, Oslo")]}}, {"type": "turn_ended"}],
+    ],
+    ids=["Claude Code", "Qwen Code", "Codex", "Codex in an editor", "ChatGPT", "Cursor"],
+)
+def test_what_a_program_puts_around_the_users_words_is_not_read(log, records):
+    assert list(read(log(*records))[0].values()) == [["user: Hi, Oslo"]]
+
+
+def forks_of_chatgpt(folder):
+    def chat(key, day, words):
+        messages = chatgpt_message("user", "One.", create_time=1709280000), chatgpt_message("user", words)
+        messages[1]["create_time"] = f"2024-03-0{day}"
+        return chatgpt_chat("old", *messages, conversation_id=key, create_time=f"2024-03-0{day}")
+
+    write(folder / "conversations.json", [chat("new", 3, "Three."), chat("old", 2, "Two.")])
+
+
+def forks_of_claude_code(folder):
+    for key, day, words in (("new", 3, "Three."), ("old", 2, "Two.")):
+        own = line(key, "user", words, session=key, timestamp=f"2024-03-0{day}")
+        write(folder / f"{key}.jsonl", line("1", "user", "One.", session=key), own)
+
+
+def forks_of_codex(folder):
+    write(folder / "rollout-1.jsonl", *codex("old", "One.", "Two."))
+    write(folder / "rollout-2.jsonl", *codex("new", "One.", "Three.", forked_from_id="old"))
+
+
+@pytest.mark.parametrize("save", [forks_of_chatgpt, forks_of_claude_code, forks_of_codex])
+def test_a_fork_is_whole_on_its_own_and_repeats_nothing_in_a_history(tmp_path, save):
+    save(tmp_path)
+    said, left_out = read(tmp_path, group_by="all")
+
+    assert said == {"all": ["user: One.", "user: Two.", "user: Three."]}
+    assert left_out == {"messages that a fork copied from another chat": 1}
+    assert read(tmp_path)[0] == {"old": ["user: One.", "user: Two."], "new": ["user: One.", "user: Three."]}

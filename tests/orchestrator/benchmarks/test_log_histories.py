@@ -191,3 +191,29 @@ def test_an_export_is_never_held_whole(tmp_path, monkeypatch):
         assert tracemalloc.get_traced_memory()[1] < path.stat().st_size / 3
     finally:
         tracemalloc.stop()
+
+
+@pytest.mark.parametrize(
+    "record",
+    [
+        chat("a", user={"id": "ines"}),
+        {"user_id": "ines", "sessions": [chat("a")]},
+        {"user_id": "ines", "data": chat("a")["messages"]},
+        {
+            "messages": [
+                each | {"user_id": id}
+                for each, id in zip(chat("a")["messages"], ["ines", "bot"], strict=True)
+            ]
+        },
+    ],
+    ids=["in an object", "around the chats", "around the messages", "in the messages"],
+)
+def test_a_key_is_found_wherever_it_names_the_person(tmp_path, record):
+    assert list(read(write(tmp_path / "logs.jsonl", record), group_by="user_id")[0]) == ["ines"]
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
+def test_a_full_temporary_folder_is_named(tmp_path, monkeypatch):
+    monkeypatch.setattr(spool.tempfile, "SpooledTemporaryFile", lambda _: Path("/dev/full").open("r+b"))  # noqa: SIM115
+    with pytest.raises(BadInput, match="Set TMPDIR to a folder with more room"):
+        read(write(tmp_path / "logs.jsonl", chat("a")))

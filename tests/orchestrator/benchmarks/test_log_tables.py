@@ -114,3 +114,21 @@ def test_rows_that_may_be_of_several_conversations_are_not_pooled_silently(table
 def test_a_tables_fault_is_named(table, lines, columns, cause):
     with pytest.raises(BadInput, match=cause):
         read(table(*lines), columns=columns)
+
+
+@pytest.mark.parametrize(
+    ("column", "cells"),
+    [("turn", ["2", "2", "1", "1"]), ("time", ["2024-03-02", "", "2024-03-01", ""])],
+    ids=["a turn for both", "a time for the prompt"],
+)
+def test_a_reply_moves_with_its_prompt(table, column, cells):
+    lines = map(",".join, zip(["user,c", "assistant,d", "user,a", "assistant,b"], cells, strict=True))
+    assert [each[-1] for each in read(table(f"role,text,{column}", *lines))[0]["1"]] == list("abcd")
+
+
+def test_of_two_usual_columns_the_likelier_is_read_and_another_text_is_named(table, caplog):
+    (only,) = Library(
+        table("role,value,message,date,sent_at", "user,5,Hi,2024-03-01,2024-03-01 08:30")
+    ).messages("1")
+    assert (only.content, only.time.hour) == ("Hi", 8)
+    assert "not read: 'value'" in caplog.text

@@ -211,3 +211,25 @@ def test_numbered_messages_go_past_ten_in_order_and_take_the_session_of_their_tr
 def test_spans_that_were_recorded_without_content_are_refused(tmp_path):
     with pytest.raises(BadInput, match=r"no text was read.*OpenTelemetry"):
         read(write(tmp_path / "spans.json", otlp({"gen_ai.request.model": "m"})))
+
+
+def test_a_sub_agents_prompt_is_not_the_users(tmp_path, caplog):
+    steps = [
+        generation(1, 1, talk("Which glaze?"), CALL) | {"endTime": at(2)},
+        generation(1, 3, {}, "Celadon", "TOOL") | {"endTime": at(6)},
+        generation(1, 4, talk("Search the shelves."), "Celadon") | {"endTime": at(5)},
+    ]
+    said, _ = read(write(tmp_path / "steps.json", steps))
+    assert (said, caplog.text) == ({"t1": ["user: Which glaze?", SHOWN, "tool: Celadon"]}, "")
+
+
+@pytest.mark.parametrize(
+    ("records", "warning"),
+    [
+        ([generation(1, 1, "A", "B"), generation(1, 2, "Rate B.", "Good")], "a trace has several prompts"),
+        ([trace(1, "A", "B", userId="a"), trace(2, "C", "D", userId="b")], "several values of user_id"),
+    ],
+)
+def test_words_that_may_not_be_the_users_come_with_a_warning(tmp_path, caplog, records, warning):
+    read(write(tmp_path / "traces.json", records))
+    assert warning in caplog.text

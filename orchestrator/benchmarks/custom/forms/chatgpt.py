@@ -21,6 +21,9 @@ _LEFT_OUT = {
     "model_editable_context": "copies of ChatGPT's own memories",
 }
 _CITATION = re.compile("\ue200(file)?cite\ue202[^\ue200\ue201]*\ue201|[\ue203\ue204]")  # Never shown as text.
+_ENTITY = re.compile(
+    '\ue200entity\ue202\\["[^"\ue200]*", ?"([^"\ue200]*)"[^\ue200\ue201]*\ue201'
+)  # A linked name.
 
 
 class _Author(BaseModel):
@@ -55,7 +58,7 @@ def _is_mine(record: dict[str, Any]) -> bool:
 
 def _read(files: Sequence[LogFile], reading: Reading) -> Iterator[Chat]:
     for file in files:
-        for where, value, _ in file.records():
+        for where, value, *_ in file.records():
             key = values.name(values.first(value, "conversation_id", "id"))
             place = f"{where}, conversation {key!r}" if key else where
             with validation.reading(place):
@@ -92,7 +95,7 @@ def _content(where: str, message: _Message, reading: Reading) -> list[parts.Piec
         reading.left_out[_LEFT_OUT.get(kind, "hidden messages")] += 1
         return []
     body = values.first(content, "parts", "text", "result", "content", "summary")
-    found = [each._replace(text=_CITATION.sub("", each.text)) for each in parts.pieces(where, body, reading)]
+    found = [each._replace(text=_as_shown(each.text)) for each in parts.pieces(where, body, reading)]
     if found and message.author.role == "assistant" and message.recipient not in (None, "all"):
         return [parts.call({"name": message.recipient, "arguments": "\n".join(each.text for each in found)})]
     for file in values.objects(metadata.get("attachments")):
@@ -104,4 +107,8 @@ def _content(where: str, message: _Message, reading: Reading) -> list[parts.Piec
     return found
 
 
-FORM = Form("a ChatGPT export", _is_mine, _read, is_streamed=True)
+def _as_shown(text: str) -> str:
+    return _ENTITY.sub(r"\1", _CITATION.sub("", text))
+
+
+FORM = Form("a ChatGPT export", _is_mine, _read, is_streamed=True, has_forks=True)

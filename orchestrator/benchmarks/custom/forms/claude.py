@@ -38,7 +38,7 @@ class _Chat(BaseModel):
 
 def _read(files: Sequence[LogFile], reading: Reading) -> Iterator[Chat]:
     for file in files:
-        for where, value, _ in file.records():
+        for where, value, *_ in file.records():
             key = values.name(values.first(value, "uuid", "id"))
             place = f"{where}, conversation {key!r}" if key else where
             with validation.reading(place):

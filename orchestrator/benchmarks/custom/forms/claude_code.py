@@ -39,11 +39,11 @@ def _is_mine(record: dict[str, Any]) -> bool:
 
 
 def _read(files: Sequence[LogFile], reading: Reading) -> Iterator[Chat]:
-    seen: set[str] = set()  # A resumed session starts with a copy of the earlier lines.
     for file in files:
+        seen: set[str] = set()
         sessions: dict[str | None, list[_Line]] = {}
         key = None
-        for where, line, _ in file.records():
+        for where, line, *_ in file.records():
             id = values.name(values.first(line, "uuid"))
             if id in seen:
                 reading.left_out["lines that repeat an earlier one"] += 1
@@ -74,7 +74,7 @@ def _after_rewinds(lines: Sequence[_Line], reading: Reading) -> list[Said]:
 def _said(where: str, line: Any, id: str | None, reading: Reading) -> list[Said]:
     role, content = (
         role_of(str(values.first(line, "message.role", "type"))),
-        values.first(line, "message.content"),
+        values.first(line, "message.content", "message.parts"),  # Qwen Code has parts.
     )
     details = line
     if values.first(line, "attachment.type") == "queued_command":  # Typed while the agent was at work.
@@ -88,7 +88,7 @@ def _said(where: str, line: Any, id: str | None, reading: Reading) -> list[Said]
         reason = "summaries of earlier messages"
     elif line.get("isApiErrorMessage"):
         reason = "error notices"
-    elif values.first(details, "isMeta") or values.first(details, "origin.kind") not in (None, "human"):
+    elif _is_injected(details):
         reason = INJECTED
     elif content is None:
         reason = EMPTY
@@ -101,15 +101,25 @@ def _said(where: str, line: Any, id: str | None, reading: Reading) -> list[Said]
     return []
 
 
+def _is_injected(line: object) -> bool:
+    is_notice = values.first(line, "subtype") == "notification"
+    return (
+        is_notice or values.first(line, "isMeta") or values.first(line, "origin.kind") not in (None, "human")
+    )
+
+
 def _typed(piece: parts.Piece, reading: Reading) -> parts.Piece:
-    """What the user typed, less what Claude Code put before it."""
+    """What the user typed, less what Claude Code put around it."""
     text = piece.text
     while injected := _INJECTED.match(text):
         reading.left_out[INJECTED] += 1
         text = text[injected.end() :]
+    while text.rstrip().endswith("</system-reminder>") and "<system-reminder>" in text:
+        reading.left_out[INJECTED] += 1
+        text = text.rpartition("<system-reminder>")[0].rstrip()
     if text.lstrip().startswith("<command-"):
         text = " ".join(words for _, words in _COMMAND.findall(text)).strip() or text
     return piece._replace(text=text, is_result=text.startswith(("<bash-stdout>", "<bash-stderr>")))
 
 
-FORM = Form("Claude Code transcripts", _is_mine, _read, has_parts=True)
+FORM = Form("Claude Code transcripts", _is_mine, _read, is_transcript=True, has_forks=True)

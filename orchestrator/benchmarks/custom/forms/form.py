@@ -13,7 +13,7 @@ from orchestrator.benchmarks.custom.log_files import LogFile, Record
 from orchestrator.benchmarks.custom.records import Records
 
 ALL = "all"
-TIME_KEYS = ("time", "timestamp", "created_at", "date", "create_time", "sent_at", "datetime", "ts")
+TIME_KEYS = ("time", "timestamp", "created_at", "create_time", "sent_at", "datetime", "ts", "date")
 # What is left out, where several forms have it.
 ABANDONED = "messages on abandoned branches"
 EMPTY = "empty messages"
@@ -21,6 +21,8 @@ INJECTED = "texts that the program wrote in the user's name"
 NOT_MESSAGES = "lines that are not messages"
 SUB_AGENTS = "messages of sub-agents"
 THINKING = "passages of the model's thinking"
+COPIED = "messages that a fork copied from another chat"
+SEVERAL_USERS = "In {}, the user has several values of user_id. Check the chats' ids."
 
 
 class Reading(Records):
@@ -29,6 +31,9 @@ class Reading(Records):
     def __init__(self, columns: Columns | None = None, group_by: str | None = None) -> None:
         super().__init__()
         self.columns, self.group_by = columns, group_by
+        # The spellings of `group_by`: user_id may be the id in an object named user.
+        self._group_keys = [] if group_by in (None, ALL) else [str(group_by), str(group_by).replace("_", ".")]
+        self._group_keys += [f"metadata.{key}" for key in self._group_keys]
         self.used = {values.plain(group_by or ALL)}  # Keys that are read, though no schema has them.
         self.forms: dict[str, int] = {}  # The number of files of each.
         self.left_out: Counter[str] = Counter()
@@ -36,10 +41,11 @@ class Reading(Records):
 
     def groups(self, *records: object) -> frozenset[str]:
         """The values that these records have for `group_by`, at their top or in their metadata."""
-        if self.group_by in (None, ALL):
+        if not self._group_keys:
             return frozenset()
-        found = (values.first(each, str(self.group_by), f"metadata.{self.group_by}") for each in records)
-        return frozenset(filter(None, map(values.name, found)))
+        return frozenset(
+            filter(None, (values.name(values.first(each, *self._group_keys)) for each in records))
+        )
 
     def start_of(self, where: str, record: object) -> datetime | None:
         """A chat's own time, for one whose messages have none."""
@@ -56,7 +62,8 @@ class Form:
     is_mine: Callable[[dict[str, Any]], bool]  # Takes one of a file's first records.
     read: Callable[[Sequence[LogFile], Reading], Iterator[Chat]]  # Takes all the files of this form.
     is_streamed: bool = False  # Whether a record is a whole chat. If not, a file is held until its end.
-    has_parts: bool = False  # Whether a chat may go on in another file.
+    is_transcript: bool = False  # An agent appends to it. A line may be cut off, or a chat go on elsewhere.
+    has_forks: bool = False  # Whether a chat may repeat another's messages, with their ids and times.
 
 
 def sessions(file: LogFile, is_header: Callable[[Any], bool]) -> Iterator[list[Record]]:

@@ -28,7 +28,7 @@ def _is_header(record: object) -> bool:
 def _read(files: Sequence[LogFile], reading: Reading) -> Iterator[Chat]:
     for file in files:
         for lines in sessions(file, _is_header):
-            where, header, _ = lines[0]
+            where, header, *_ = lines[0]
             entries = _replayed(lines, reading)
             if values.first(header, "kind") == "subagent":
                 reading.left_out[SUB_AGENTS] += len(entries)
@@ -41,7 +41,7 @@ def _read(files: Sequence[LogFile], reading: Reading) -> Iterator[Chat]:
 def _replayed(lines: Sequence[Record], reading: Reading) -> list[tuple[str, dict[str, Any]]]:
     """A session is one object, or a header and then changes. An entry that comes again replaces itself."""
     entries: dict[str, tuple[str, dict[str, Any]]] = {}
-    for where, line, _ in lines:
+    for where, line, *_ in lines:
         whole = values.objects(values.first(line, "messages", "$set.messages"))
         for entry in whole or values.objects([line] if values.first(line, "type") else []):
             entries[values.name(entry.get("id")) or f"{where} {len(entries)}"] = where, entry
@@ -66,4 +66,4 @@ def _said(where: str, entry: dict[str, Any], reading: Reading) -> list[Said]:
     return parts.said(role, content, time=time, id=values.name(entry.get("id")))
 
 
-FORM = Form("Gemini CLI transcripts", _is_header, _read, has_parts=True)
+FORM = Form("Gemini CLI transcripts", _is_header, _read, is_transcript=True)

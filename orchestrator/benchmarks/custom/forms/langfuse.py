@@ -27,7 +27,7 @@ def _read(files: Sequence[LogFile], reading: Reading) -> Iterator[Chat]:
     found: dict[str, Trace] = {}
     seen: set[tuple[str, str | None]] = set()
     for file in files:
-        for where, value, _ in file.records():
+        for where, value, *_ in file.records():
             for id, record in _flat(where, value):
                 if (identity := (id, _observation_id(record))) in seen:  # Pages may overlap.
                     continue

@@ -8,12 +8,13 @@ from models.errors import BadInput
 from orchestrator.benchmarks.custom import schema
 from orchestrator.benchmarks.custom.chats import Said
 from orchestrator.benchmarks.custom.forms import parts, values
-from orchestrator.benchmarks.custom.forms.form import EMPTY, TIME_KEYS, Reading
+from orchestrator.benchmarks.custom.forms.form import ALL, EMPTY, TIME_KEYS, Reading
+from orchestrator.benchmarks.custom.log_files import Record
 from orchestrator.benchmarks.custom.records import identifier
 from orchestrator.files import cells, dates, rows
 
 ROLE_KEYS = ("role", "from", "sender", "speaker", "author", "interlocutor", "sender_type", "author_role")
-CONTENT_KEYS = ("content", "text", "value", "parts", "message", "body", "utterance", "utterance_text")
+CONTENT_KEYS = ("content", "text", "parts", "message", "body", "utterance", "utterance_text", "value")
 _OTHER_KEYS = ("id", "message_id", "session", "session_id", "tool_calls", "function_call", "name", "type")
 _READ = {*map(values.plain, (*ROLE_KEYS, *CONTENT_KEYS, *TIME_KEYS, *_OTHER_KEYS)), "toolcallid", "callid"}
 _SYNONYMS = {
@@ -60,6 +61,8 @@ def read_exactly(where: str, record: object, reading: Reading) -> list[Said]:
     if not has_own_keys(record):
         raise row.refuse('it has no content. Write "content": "..." in it.')
     role = unicodedata.normalize("NFKC", role).casefold()
+    if not isinstance(row.cells["name"], str | None):
+        reading.unread["name"] = None
     content = list(parts.pieces(where, row.cells["content"], reading, exact=True))
     calls = row.cells["tool_calls"] or filter(None, [row.cells["function_call"]])
     content += [parts.call(each, exact=True) for each in calls]
@@ -87,7 +90,7 @@ def read(where: str, written: object, reading: Reading, *, notes_keys: bool = Tr
         content = _content(where, record, who, reading)
         if notes_keys:
             unread = (key for key in other_keys(record) if record[key] not in (None, "", [], {}))
-            reading.unread.update(dict.fromkeys(unread))
+            reading.unread.update(dict.fromkeys([*unread, *_other_texts(record)]))
     if not content and reading.left_out.total() == before:
         reading.left_out[EMPTY] += 1
     return parts.said(
@@ -103,6 +106,27 @@ def read(where: str, written: object, reading: Reading, *, notes_keys: bool = Tr
 def read_all(where: str, records: Iterable[object], reading: Reading) -> list[Said]:
     numbered = enumerate(records, 1)
     return [each for number, one in numbered for each in read(f"{where}, message {number}", one, reading)]
+
+
+def groups(chat: Record, messages: object, reading: Reading) -> frozenset[str]:
+    """The chat's values for `group_by`, or else its messages', or else those of the object around it."""
+    if reading.group_by in (None, ALL):
+        return frozenset()
+    spoken = (each for each in values.objects(messages) if is_person(role_of(_who(each) or "user")))
+    return reading.groups(chat.value) or reading.groups(*spoken) or reading.groups(chat.outer)
+
+
+def is_person(role: str) -> bool:
+    """The others may have a bot's id where a user has their own."""
+    return role == "user" or role not in _SYNONYMS
+
+
+def _other_texts(record: dict[str, Any]) -> list[str]:
+    """Where several keys could be the content, those that differ from the one that is read."""
+    body = values.first(record, *CONTENT_KEYS)
+    return [
+        key for key in CONTENT_KEYS if isinstance(text := values.first(record, key), str) and text != body
+    ]
 
 
 def _content(where: str, record: dict[str, Any], who: str, reading: Reading) -> list[parts.Piece]:

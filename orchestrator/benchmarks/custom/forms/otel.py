@@ -43,7 +43,7 @@ def _read(files: Sequence[LogFile], reading: Reading) -> Iterator[Chat]:
     found: dict[str, Trace] = {}
     calls: dict[str, dict[int, list[Step]]] = defaultdict(lambda: defaultdict(list))
     for file in files:
-        for where, record, _ in file.records():
+        for where, record, *_ in file.records():
             reading.left_out["records that hold no span"] += not _has_spans(record)
             for span in spans.found_in(record):
                 id = span.trace or str(len(found) + 1)

@@ -31,7 +31,7 @@ def _chat(file: LogFile, record: Record, number: int, reading: Reading) -> Chat:
     key, records = identifier(row, "id"), row.cells["messages"]
     where = f"{record.where}, conversation {key or str(number)!r}"
     is_exact = not records or any(map(message.has_own_keys, records)) or not message.is_message(records[0])
-    groups = reading.groups(record.value) or reading.groups(*records)
+    groups = message.groups(record, records, reading)
     rest = Row(where, {**row.cells, "messages": None})
     chat = Chat(file.path, record.where, key, (), groups=groups, row=rest, is_exact=is_exact)
     try:

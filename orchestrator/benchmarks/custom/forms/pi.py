@@ -16,7 +16,7 @@ def _is_header(line: Any) -> bool:
 def _read(files: Sequence[LogFile], reading: Reading) -> Iterator[Chat]:
     for file in files:
         for lines in sessions(file, _is_header):
-            where, header, _ = lines[0]
+            where, header, *_ = lines[0]
             key = values.name(header["id"]) if _is_header(header) else None
             started = values.moment(where, values.first(header, "timestamp"))
             yield Chat(file.path, where, key, list(_said(lines, reading)), started, reading.groups(header))
@@ -33,7 +33,7 @@ def _said(lines: Sequence[Record], reading: Reading) -> Iterator[Said]:
     # With a link that leads nowhere, the branch would be cut short.
     known = {*parents, None, values.name(values.first(lines[0].value, "id"))}
     is_tree = any(parents.values()) and known.issuperset(parents.values())
-    for where, line, _ in lines:
+    for where, line, *_ in lines:
         id = str(values.first(line, "id"))
         if values.first(line, "type") != "message" or not message.is_message(line):
             reading.left_out[NOT_MESSAGES] += 1
@@ -43,4 +43,4 @@ def _said(lines: Sequence[Record], reading: Reading) -> Iterator[Said]:
             yield from message.read(where, line, reading, notes_keys=False)
 
 
-FORM = Form("pi, OpenClaw or Droid transcripts", _is_header, _read, has_parts=True)
+FORM = Form("pi, OpenClaw or Droid transcripts", _is_header, _read, is_transcript=True, has_forks=True)

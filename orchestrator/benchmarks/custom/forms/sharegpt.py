@@ -53,7 +53,7 @@ def _chat(keys: Sequence[str], file: LogFile, record: Record, reading: Reading) 
         values.name(values.first(value, *_IDS)),
         said,
         None if any(each.time for each in said) else reading.start_of(where, value),
-        reading.groups(value) or reading.groups(*records),
+        message.groups(record, records, reading),
         Row(where, row.cells),
     )
 

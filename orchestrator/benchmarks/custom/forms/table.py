@@ -5,14 +5,14 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from itertools import chain, islice
+from itertools import chain, groupby, islice
 from typing import Any
 
 from models.errors import BadInput
 from models.sweep_file import Columns
 from orchestrator.benchmarks.custom.chats import Chat, Said
 from orchestrator.benchmarks.custom.forms import message, values
-from orchestrator.benchmarks.custom.forms.form import TIME_KEYS, Form, Reading
+from orchestrator.benchmarks.custom.forms.form import NOT_MESSAGES, SEVERAL_USERS, TIME_KEYS, Form, Reading
 from orchestrator.benchmarks.custom.log_files import LogFile, Record
 from orchestrator.files import rows
 from orchestrator.rendering.text import listed
@@ -60,6 +60,9 @@ def _read(files: Sequence[LogFile], reading: Reading) -> Iterator[Chat]:
         column = _conversation_column(file, [each.value for each in sample], reading)
         chats: dict[str | int, _Rows] = defaultdict(lambda: _Rows(""))
         for record in chain(sample, records):
+            if isinstance(record.value, dict) and record.value.get("type") == "turn_ended":  # Cursor's.
+                reading.left_out[NOT_MESSAGES] += 1
+                continue
             key = values.name(values.first(record.value, column)) if column else record.list_number
             if key is None:
                 raise BadInput(
@@ -68,7 +71,7 @@ def _read(files: Sequence[LogFile], reading: Reading) -> Iterator[Chat]:
             _add(chats[key], record, column, reading)
         for key, found in chats.items():
             if len(found.users - {None}) > 1:
-                reading.cautions["In {}, the user's rows have several values of user_id. Check the ids."] += 1
+                reading.cautions[SEVERAL_USERS] += 1
             said = [each for row in _in_order(found, reading) for each in row]
             yield Chat(
                 file.path, found.where, str(key) if column else None, said, groups=frozenset(found.groups)
@@ -110,23 +113,27 @@ def _add(chat: _Rows, record: Record, column: str | None, reading: Reading) -> N
     if said:
         chat.said.append(said)
         chat.numbers.append(values.name(values.first(record.value, *_NUMBER_KEYS)))
-        if said[0].role not in ("assistant", "tool", "system"):  # Their rows may have a bot's id.
-            chat.groups |= reading.groups(record.value)
+        if message.is_person(said[0].role):
+            chat.groups |= reading.groups(record.value) or reading.groups(record.outer)
             chat.users.add(values.name(values.first(record.value, "user_id")))
 
 
 def _in_order(chat: _Rows, reading: Reading) -> list[list[Said]]:
     """A database may give rows in any order. Times come first, and a column of turns breaks their ties."""
     order = list(range(len(chat.said)))
-    times = [row[0].time or datetime.min for row in chat.said]
-    is_dated = datetime.min not in times
+    is_dated = all(row[0].time for row in chat.said)
+    times: list[datetime] = []
+    for row in chat.said:  # A row with no time stays after the row before it.
+        times.append(row[0].time or (times[-1] if times else datetime.min))
     numbers = [int(each) for each in chat.numbers if each and re.fullmatch("[0-9]{1,18}", each)]
     newest_first = is_dated and times != sorted(times) and times == sorted(times, reverse=True)
     if newest_first and chat.said[0][0].role == "assistant":
         order.reverse()
-    if len(set(numbers)) == len(order):
+    # A prompt and its reply may share a turn. A number that comes back later has started again.
+    by_turn = len(numbers) == len(order) and len(set(numbers)) == len(list(groupby(numbers)))
+    if by_turn:
         order.sort(key=numbers.__getitem__)
-    if is_dated:
+    if is_dated or not by_turn:
         order.sort(key=times.__getitem__)
     if order != sorted(order):
         reading.cautions["The rows of {} were not in order of time or turn, and were sorted."] += 1
@@ -149,11 +156,12 @@ def _without(record: dict[str, Any], names: Sequence[str]) -> dict[str, Any]:
 
 def _read_lists(files: Sequence[LogFile], reading: Reading) -> Iterator[Chat]:
     for file in files:
-        for where, value, _ in file.records():
+        for record in file.records():
+            where, value, *_ = record
             if not isinstance(value, list):
                 raise BadInput(f"{where}: expected a list of messages, as the file's first record is.")
             said = message.read_all(where, value, reading)
-            yield Chat(file.path, where, None, said, groups=reading.groups(*value))
+            yield Chat(file.path, where, None, said, groups=message.groups(record, value, reading))
 
 
 FORM = Form("one message per row", is_mine, _read)

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from orchestrator.benchmarks.custom.chats import Chat, Said
-from orchestrator.benchmarks.custom.forms.form import Reading
+from orchestrator.benchmarks.custom.forms.form import SEVERAL_USERS, Reading
 from orchestrator.benchmarks.custom.log_files import LogFile
 from orchestrator.files import text
 
@@ -19,6 +19,10 @@ OTHER_STEPS = "steps other than calls of a model or a tool"
 UNREAD = "inputs in which no message was found"
 _REPEATS = "repeats of an earlier message"
 _INNER = "model calls inside a turn, apart from their tool calls"
+_SEVERAL_PROMPTS = (
+    "In {}, a trace has several prompts, and all count as the user's. If some are the application's, "
+    "record the user's message and the reply as the trace's input and output."
+)
 
 
 class Step(NamedTuple):
@@ -59,12 +63,14 @@ def chats(traces: dict[str, Trace], reading: Reading) -> Iterator[Chat]:
         if not trace.session and (ending := _ending(history.said)):
             endings[trace.user, ending] = key
     for key, history in histories.items():
+        reading.cautions[SEVERAL_USERS] += len(history.users - {None}) > 1
+        reading.cautions[_SEVERAL_PROMPTS] += history.has_several_prompts
         yield Chat(history.first.file, history.first.where, key, history.said, groups=history.groups)
 
 
 def _steps(trace: Trace, reading: Reading) -> list[Step]:
     """The whole turn is preferred: an inner prompt, as for a guard or a sub-agent, is not the user's."""
-    calls = [call for call in trace.calls if call.input or call.output]
+    calls = _outside_tools([call for call in trace.calls if call.input or call.output], trace.tools, reading)
     whole = trace.whole or (trace.roots[0] if len(trace.roots) == 1 else None)
     if not (whole or calls):
         reading.left_out["tool results outside any chat"] += len(trace.tools)
@@ -85,6 +91,18 @@ def _steps(trace: Trace, reading: Reading) -> list[Step]:
         inner = [] if any(each.role == "tool" for each in whole.output) else list(map(_tool_use, inner))
     reply = [each for each in whole.output if each.role != "system"]  # An agent may return its whole state.
     return [whole._replace(output=[]), *inner, whole._replace(input=[], output=reply)]
+
+
+def _outside_tools(calls: list[Step], tools: Sequence[Step], reading: Reading) -> list[Step]:
+    """A call made while a tool ran is the tool's own, as a sub-agent's is."""
+    periods = [(each.start, each.end) for each in tools if each.start and each.end and each.output]
+    outside = [
+        call
+        for call in calls
+        if not (call.start and call.end and any(a <= call.start < call.end <= b for a, b in periods))
+    ] or calls
+    reading.left_out["model calls that a tool or a sub-agent made"] += len(calls) - len(outside)
+    return outside
 
 
 def _by_end(steps: Iterable[Step]) -> list[Step]:
@@ -108,11 +126,17 @@ class _History:
     def __init__(self, first: Trace) -> None:
         self.first, self.groups = first, first.groups
         self.said: list[Said] = []
+        self.users: set[str | None] = set()
+        self.has_several_prompts = False
         self._counts: Counter[int] = Counter()
         self._in_trace: set[int] = set()
 
-    def add(self, trace: Trace, steps: Iterable[Step], reading: Reading) -> None:
+    def add(self, trace: Trace, steps: Sequence[Step], reading: Reading) -> None:
         self.groups |= trace.groups
+        self.users.add(trace.user)
+        # Calls that continue one conversation start with the same prompt.
+        prompts = {next((each.content for each in step.input if each.role == "user"), None) for step in steps}
+        self.has_several_prompts |= len(prompts - {None}) > 1
         self._in_trace.clear()
         for step in steps:
             asks = bool(step.input) and step.input[-1].role != "assistant"
