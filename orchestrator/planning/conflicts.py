@@ -7,6 +7,7 @@ from sqlalchemy import Connection
 from models.errors import BadInput
 from models.results import Run
 from models.settings import RunSettings, differences
+from models.store.content import conversations
 from models.store.queue import plans
 from models.store.queue.plans import Subject
 
@@ -41,9 +42,21 @@ def of_settings(db: Connection, run: Run, settings: RunSettings) -> Iterator[str
             yield f"arm {run.arm}: {name} was {was}, and is {now}"
 
 
-def of_data(run: Run, earlier: Sequence[Subject], subjects: Mapping[str, Subject]) -> Iterator[str]:
+def of_data(
+    db: Connection, run: Run, earlier: Sequence[Subject], subjects: Mapping[str, Subject]
+) -> Iterator[str]:
     for subject in earlier:
         if subjects.get(subject.key, subject).conversation_id != subject.conversation_id:
             yield f'tier "{run.tier}": the data of conversation {subject.key} has changed'
         elif subjects.get(subject.key, subject) != subject:
             yield f'tier "{run.tier}": categories, sample or seed now choose other questions'
+    known = {subject.key for subject in earlier}
+    unnamed = [subject for subject in earlier if subject.key not in subjects]
+    added = [subject for subject in subjects.values() if subject.key not in known]
+    if unnamed and added and (twice := _questions(db, unnamed) & _questions(db, added)):
+        yield f'tier "{run.tier}": question {min(twice)[0]} is in a new conversation, so it would count twice'
+
+
+def _questions(db: Connection, subjects: Sequence[Subject]) -> set[tuple[str, str]]:
+    found = conversations.questions_by_id(db, [id for subject in subjects for id in subject.question_ids])
+    return {(question.key, question.text) for question in found.values()}

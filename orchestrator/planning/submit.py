@@ -129,7 +129,8 @@ def _apply(
         settings, subjects = arms[place[0]], {subject.key: subject for subject in wanted.get(place, ())}
         if run := stored.get(place):
             earlier = plans.subjects(db, run.id)
-            altered += [*conflicts.of_settings(db, run, settings), *conflicts.of_data(run, earlier, subjects)]
+            altered += conflicts.of_settings(db, run, settings)
+            altered += conflicts.of_data(db, run, earlier, subjects)
             changed = differences(run.settings, settings)
             has_roles = not (run.settings.retrieval_only or settings.retrieval_only)
             notes += [

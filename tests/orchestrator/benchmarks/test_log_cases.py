@@ -93,6 +93,12 @@ def test_an_answer_that_only_a_tools_result_holds_is_found(memsweep):
     assert memsweep.report("log-anthropic-blocks")["pass_rate"] == 1
 
 
+def test_joining_a_stored_sweeps_chats_does_not_score_a_question_twice(memsweep):
+    memsweep.run(file := CASES / "log-row-a-message" / "sweep.toml")
+    refusal = memsweep("submit", file, "--set", "benchmark.group_by=all", code=2).err
+    assert "c-1_q1 is in a new conversation" in refusal and "--revise" in refusal
+
+
 def test_plan_says_the_form_and_what_was_left_out_even_with_no_questions(memsweep):
     file = CASES / "log-chatgpt-export" / "sweep.toml"
     found = "Read as a ChatGPT export: 1 conversation, 2 messages."

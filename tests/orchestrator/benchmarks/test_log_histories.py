@@ -138,6 +138,10 @@ def test_a_key_joins_each_persons_chats_and_one_without_it_stays_alone(tmp_path,
             [{"chat": 1, "user_id": each, "role": "user", "text": "Hi"} for each in "ab"],
             r"several values.*a, b",
         ),
+        (
+            [{"user_id": role, "role": role, "text": "Hi"} for role in ("user", "bot")],
+            "line 2: .* this reply is in no chat",
+        ),
     ],
 )
 def test_chats_that_a_key_cannot_place_are_refused(tmp_path, records, cause):

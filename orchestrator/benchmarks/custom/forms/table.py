@@ -58,6 +58,7 @@ def _read(files: Sequence[LogFile], reading: Reading) -> Iterator[Chat]:
         records = file.records()
         sample = list(islice(records, 1000))
         column = _conversation_column(file, [each.value for each in sample], reading)
+        is_by_group = column == reading.group_by and column not in (None, *_CONVERSATION_KEYS)
         chats: dict[str | int, _Rows] = defaultdict(lambda: _Rows(""))
         for record in chain(sample, records):
             if isinstance(record.value, dict) and record.value.get("type") == "turn_ended":  # Cursor's.
@@ -70,6 +71,11 @@ def _read(files: Sequence[LogFile], reading: Reading) -> Iterator[Chat]:
                 )
             _add(chats[key], record, column, reading)
         for key, found in chats.items():
+            if is_by_group and found.said and not found.groups:
+                raise BadInput(
+                    f"{found.where}: no user's row has the {column} {key!r}, so this reply is in no chat. "
+                    "Name the chat's column in benchmark.columns.conversation."
+                )
             if len(found.users - {None}) > 1:
                 reading.cautions[SEVERAL_USERS] += 1
             said = [each for row in _in_order(found, reading) for each in row]
