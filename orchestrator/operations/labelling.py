@@ -27,8 +27,8 @@ class Task:
     items: Mapping[int, Sequence[Item]]  # By conversation id.
 
 
-def queue(db: Connection, name: str, task: Task, *, shared: bool, budget_usd: float | None) -> Run:
-    """A second call resumes. A reply to an item that has not changed is never paid for again."""
+def queue(db: Connection, name: str, task: Task, *, budget_usd: float | None, **values: object) -> Run:
+    """`values` are the sweep's. A second call resumes, and pays for no unchanged item again."""
     if task.model.is_model_free or task.model.prompt is None:
         raise BadInput(f"Labelling needs a language model, and {task.model.name} is not one. Name another.")
     if budget_usd is not None and task.model.price is None:
@@ -51,7 +51,7 @@ def queue(db: Connection, name: str, task: Task, *, shared: bool, budget_usd: fl
     plans.save(db, sweep_id, parts)
     labels.add(db, run_id, task.items)
     shards.rerun(db, sweep_id, status.shard_ids(db, sweep_id, ["failed", "cancelled"], arm=task.name))
-    sweeps.resume(db, sweep_id, shared=shared, budget_usd=budget_usd)
+    sweeps.resume(db, sweep_id, budget_usd=budget_usd, **values)
     return Run(run_id, name, task.name, LABELS, 1, settings)
 
 

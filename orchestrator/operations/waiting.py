@@ -26,7 +26,12 @@ from orchestrator.sections import addresses
 
 
 def queue_and_wait(
-    queue: Callable[[Connection], Sequence[Run]], model: Model, workers: int | None, *, keys_on_workers: bool
+    queue: Callable[[Connection], Sequence[Run]],
+    model: Model,
+    workers: int | None,
+    *,
+    keys_on_workers: bool,
+    advise: bool = True,
 ) -> tuple[Sequence[Run], int]:
     """For work that calls one model and has no sweep file. Returns the queued runs and an exit status."""
     connections.broker()
@@ -37,7 +42,8 @@ def queue_and_wait(
     with connections.database().begin() as db:
         runs = queue(db)
     with supervised(runs[0].sweep) as supervisor:
-        return runs, print_advice(wait_for_sweep(supervisor, workers, DEFAULT_SLOTS))
+        status = wait_for_sweep(supervisor, workers, DEFAULT_SLOTS)
+        return runs, print_advice(status) if advise else EXIT_STATUS[status.state]
 
 
 def wait_for_sweep(supervisor: Supervisor, workers: int | None, slots: int) -> Status:

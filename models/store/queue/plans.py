@@ -92,7 +92,10 @@ def known_outputs(db: Connection, sweep_id: int) -> dict[str, bool]:
         scopes.c.output_id == outputs.c.id, scopes.c.released, scopes.c.state != "abandoned"
     )
     query = select(outputs.c.key, due | released).join(shards, shards.c.id == outputs.c.id)
-    return {key: gone for key, gone in db.execute(query.where(shards.c.sweep_id == sweep_id))}
+    known = {key: gone for key, gone in db.execute(query.where(shards.c.sweep_id == sweep_id))}
+    # An ingest that no run links any longer has lost its shard, and its key may be needed again.
+    unlinked = select(outputs.c.key).where(released, ~exists().where(shards.c.id == outputs.c.id))
+    return dict.fromkeys(db.scalars(unlinked), True) | known
 
 
 def save(db: Connection, sweep_id: int, new_parts: Sequence[Part]) -> int:

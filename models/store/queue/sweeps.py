@@ -114,6 +114,10 @@ def pause(db: Connection, sweep_id: int, reason: str) -> None:
     db.execute(update(sweeps).where(sweeps.c.id == sweep_id, sweeps.c.paused.is_(None)).values(paused=reason))
 
 
+def set_note(db: Connection, sweep_id: int, note: str) -> None:
+    db.execute(update(sweeps).where(sweeps.c.id == sweep_id).values(note=note))
+
+
 def why_paused(db: Connection, sweep_id: int) -> str | None:
     reason: str | None = db.scalar(select(sweeps.c.paused).where(sweeps.c.id == sweep_id))
     return reason

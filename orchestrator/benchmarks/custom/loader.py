@@ -26,7 +26,6 @@ _HEADER = rows.Header(
     (("conversation", "conversation_id"), ("question",)),
     "found no header with the columns conversation and question. Add them, and answer or rubric.",
 )
-_HAVE_THEM_WRITTEN = "`memsweep questions SWEEP_FILE -o questions.csv` has a model write them"
 
 
 @dataclass(frozen=True, slots=True)
@@ -142,7 +141,7 @@ class Custom:
 
     def _without_questions(self, cause: str) -> BadInput:
         found = f"{self._path}: {self.summary.found} {self.summary.omissions}".strip()
-        return BadInput(f"{found}\n{cause}\n{_HAVE_THEM_WRITTEN}.")
+        return BadInput(f"{found}\n{cause}\n`memsweep questions SWEEP_FILE` has a model write the questions.")
 
 
 def _required(path: Path | None) -> Path:

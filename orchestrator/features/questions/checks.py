@@ -1,12 +1,12 @@
 """Checking drafts as an ordinary sweep, with the user's own answerer and judge."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from sqlalchemy import Connection
 
-from models.benchmark import Conversation, Question
+from models.benchmark import Conversation, Message, Question
 from models.errors import BadInput
 from models.memory import estimate_tokens
 from models.results import Outcome, Run
@@ -18,7 +18,7 @@ from models.store.reading import results
 from models.sweep_file import ArmSection, Filters, SweepFile
 from orchestrator.benchmarks.custom.loader import TIER
 from orchestrator.features.questions.drafts import Draft
-from orchestrator.features.questions.excerpts import ABSTENTION, History
+from orchestrator.features.questions.excerpts import ABSTENTION, History, pieces
 from orchestrator.planning import freeze, steps
 from worker.llm.cost import context_window
 
@@ -51,6 +51,12 @@ def arms(file: SweepFile) -> dict[str, RunSettings]:
     return frozen | {"search": frozen["search"].model_copy(update={"answer": limited})}
 
 
+def require_own(db: Connection, name: str) -> None:
+    sweep = sweeps.find(db, name)
+    if sweep and (sweep.source or any(run.arm not in _EXPECTED for run in sweeps.runs_of(db, sweep))):
+        raise BadInput(f"The sweep {name} exists, and did not check questions. Change `name` in the file.")
+
+
 def queue(
     db: Connection,
     name: str,
@@ -63,20 +69,18 @@ def queue(
     tokens = settings["search"].answer.context_tokens or 0
     for written_for, each in drafts.items():
         if kept := [draft for draft in each if draft.is_kept]:
-            key, messages = kept[0].conversation, tuple(conversations.said(db, written_for))
-            history = History(messages)
-            asked = [check for draft in kept for check in _checks(draft, history, tokens)]
+            messages, starts = _in_pieces(conversations.said(db, written_for))
+            key, history = kept[0].conversation, History(messages)
+            asked = [check for draft in kept for check in _checks(draft, starts, history, tokens)]
             questions = tuple({question.key: question for _, question in asked}.values())
             id, question_ids = conversations.store(db, Conversation(TIER, key, messages, questions))
             for arm in settings:
                 if ids := sorted(question_ids[question.key] for its_arm, question in asked if its_arm == arm):
                     subjects[arm].append(Subject(id, key, tuple(ids)))
     locks.change_sweep(db, name)
+    require_own(db, name)
     sweep = sweeps.find_or_add(db, name)
-    earlier = sweeps.runs_of(db, sweep)
-    if sweep.source or any(run.arm not in settings for run in earlier):
-        raise BadInput(f"The sweep {name} exists, and did not check questions. Change `name` in the file.")
-    for run in earlier:
+    for run in sweeps.runs_of(db, sweep):
         plans.unlink(db, run.id, keep=[each.conversation_id for each in subjects[run.arm]])
     steps.save_runs(db, sweep.id, settings, {(arm, TIER, 1): each for arm, each in subjects.items()}, {})
     shards.rerun(db, sweep.id, status.shard_ids(db, sweep.id, ["failed", "cancelled"]))
@@ -84,14 +88,27 @@ def queue(
     return sweeps.runs_of(db, sweep)
 
 
-def _checks(draft: Draft, history: History, tokens: int) -> Iterator[tuple[str, Question]]:
+def _in_pieces(said: Iterable[Message]) -> tuple[tuple[Message, ...], list[int]]:
+    """With each message's first piece. A check would have to skip a long message, and miss what it says."""
+    messages: list[Message] = []
+    starts = []
+    for each in said:
+        starts.append(len(messages))
+        for piece in pieces(each.content) if each.content else [""]:
+            messages.append(replace(each, position=len(messages), content=piece))
+    return tuple(messages), starts
+
+
+def _checks(
+    draft: Draft, starts: Sequence[int], history: History, tokens: int
+) -> Iterator[tuple[str, Question]]:
     """Each is an arm, and what it asks. Later messages of up to `tokens` are added to the evidence."""
-    question = draft.question
+    question = replace(draft.question, evidence=tuple((starts[each.position],) for each in draft.evidence))
     if question.category == ABSTENTION:
         yield "search", question
         return
     yield from (("evidence", question), ("no-memory", question))
-    last = draft.evidence[-1]
+    last = history.messages[question.evidence_positions[-1]]
     later: list[tuple[int]] = []
     for hit in history.search(f"{question.text} {last.content}"):
         # The answerer is shown a message together with one of its neighbours.
@@ -119,6 +136,8 @@ def _checked(draft: Draft, by_arm: Mapping[str, Outcome]) -> Draft:
             continue
         if outcome.score is None:
             error = outcome.cause or "it has not been checked yet"
-        elif outcome.score.value < 1 if should_pass else outcome.score.passed:  # Half credit fails both.
+            continue
+        is_right, is_wrong = outcome.score.value == 1, not outcome.score.passed  # Half credit is neither.
+        if not (is_right if should_pass else is_wrong):
             return replace(draft, dropped=reason)
     return replace(draft, error=error)

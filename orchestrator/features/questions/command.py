@@ -32,18 +32,20 @@ def questions(
 ) -> None:
     """Have a model write questions about your own logs, and check them. The same command resumes."""
     from orchestrator.features.questions import run, view
-    from orchestrator.planning import sweep_reader
+    from orchestrator.planning.request import Request
 
     if file.suffix.lower() != ".toml":
         raise BadInput(
             f"{file} is not a sweep file. Write one with `memsweep init --preset own-logs`, "
             "set its benchmark.path to your logs, and name that file here."
         )
-    sweep = sweep_reader.read(file, overrides or ())
+    settings = overrides or []
+    sweep = Request(file, settings).read()
     named, here = sweep.benchmark.questions, Path.cwd()
     path = output or named or Path("questions.csv")
     path = path.relative_to(here) if path.is_relative_to(here) else path
     found = run.write(sweep, path, count, model, workers, keys_on_workers=keys_on_workers)
-    is_named = named is not None and named.resolve() == path.resolve()
-    terminal.output(view.as_json(found) if json else view.document(found, file, is_named=is_named))
+    if named is None or named.resolve() != path.resolve():
+        settings.append(f"benchmark.questions={path}")
+    terminal.output(view.as_json(found) if json else view.document(found, Request(file, settings)))
     raise typer.Exit(found.exit_status)

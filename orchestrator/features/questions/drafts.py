@@ -14,7 +14,7 @@ from worker.stages.label import Written
 REASONS = {
     "nothing_to_ask": "the model found nothing to ask",
     "bad_evidence": "its evidence is missing, or does not fit its kind",
-    "not_standalone": "it refers to a message by its number",
+    "not_standalone": "it refers to the messages that the model was shown",
     "same_words": "it copies the words of its evidence",
     "repeat": "it repeats another question",
     "wrong_from_evidence": "the answerer got it wrong from its evidence",
@@ -37,6 +37,12 @@ class Draft:
     @property
     def is_kept(self) -> bool:
         return not (self.dropped or self.error)
+
+    @property
+    def cited(self) -> list[str]:
+        """The ids of its evidence, or none if a message has no id of its own."""
+        ids = [each.source_id for each in self.evidence]
+        return ids if all(ids) else []
 
 
 def of_conversation(
@@ -74,7 +80,7 @@ def _draft(conversation: str, excerpt: Excerpt, reply: Label, source: str) -> Dr
     dropped = None
     if is_answerable and (len(evidence) < len(cited) or not _fits(excerpt.kind, evidence)):
         dropped = "bad_evidence"
-    elif re.search(r"\b(message|session)s? #?\d", text, re.IGNORECASE):
+    elif re.search(r"\b(message|session)s? (#?\d|above)", text, re.IGNORECASE):
         dropped = "not_standalone"
     elif any(_copies(text, each.content) for each in evidence):
         dropped = "same_words"

@@ -2,12 +2,15 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from models.benchmark import Message
+from models.filters import apply_filters
 from models.memory import weighted_length
 from models.store.content.labels import Item
+from models.sweep_file import Filters
 from worker.memory.backends.builtin.bm25 import Index
 from worker.memory.strategies import show_date
 
@@ -54,9 +57,19 @@ class Excerpt:
         return Item(self.key, fields, ())
 
 
+def as_seen(messages: Sequence[Message], filters: Filters) -> tuple[Message, ...]:
+    """Those that the filters keep, numbered anew. An id that several share is dropped."""
+    uses = Counter(each.source_id for each in messages)
+    kept = (messages[at] for span in apply_filters(messages, filters, "session").spans for at in span)
+    return tuple(
+        replace(each, position=at, source_id=each.source_id if uses[each.source_id] == 1 else "")
+        for at, each in enumerate(kept)
+    )
+
+
 def statements(messages: Sequence[Message]) -> list[Message]:
-    """The messages to ask about: the user's, if that role is used. Evidence must have an id to cite."""
-    said = [each for each in messages if each.source_id and each.content.strip()]
+    """The messages to ask about: the user's, if that role is used."""
+    said = [each for each in messages if each.content.strip()]
     users = [each for each in said if each.role == "user"]
     return users or [each for each in said if each.role not in ("system", "developer", "tool")]
 
@@ -112,7 +125,7 @@ def _with_replies(chosen: Sequence[Message], messages: Sequence[Message]) -> tup
     lengths = {}
     for each in chosen:
         for reply in messages[each.position + 1 : each.position + 2]:
-            if reply.session == each.session and reply.role != each.role and reply.source_id:
+            if reply.session == each.session and reply.role != each.role:
                 lengths[reply.position] = _REPLY_CHARS
     lengths |= {each.position: _STATEMENT_CHARS for each in chosen}
     return tuple(
@@ -121,7 +134,16 @@ def _with_replies(chosen: Sequence[Message], messages: Sequence[Message]) -> tup
 
 
 def _cut(text: str, limit: int) -> str:
-    """To as many tokens as `limit` English characters have."""
-    start = text[:limit]
-    start = start[: limit * len(start) // max(weighted_length(start), 1)]
+    start = next(pieces(text, limit), "")
     return text if start == text else f"{start} [...]"
+
+
+def pieces(text: str, limit: int = _STATEMENT_CHARS) -> Iterator[str]:
+    """Each has at most as many tokens as `limit` English characters have, and ends at a space if it can."""
+    at = 0
+    while piece := text[at : at + limit]:
+        piece = piece[: limit * len(piece) // weighted_length(piece)]
+        if at + len(piece) < len(text) and (space := piece.rfind(" ", len(piece) // 2)) > 0:
+            piece = piece[: space + 1]
+        yield piece
+        at += len(piece)

@@ -1,15 +1,17 @@
 """Having a model write questions, checking them, and saving those that pass."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from sqlalchemy import Connection
 
+from models.benchmark import Conversation
 from models.errors import BadInput
-from models.results import Run
-from models.settings import MODEL_FREE, Model, RunSettings
+from models.settings import MODEL_FREE, Model
 from models.store.content import conversations, labels
 from models.store.queue import ledger, sweeps
 from models.sweep_file import RoleSection, SweepFile
@@ -25,6 +27,7 @@ from orchestrator.operations.waiting import queue_and_wait
 from orchestrator.planning import freeze, roles
 from orchestrator.rendering.console import say
 from orchestrator.rendering.text import counted
+from orchestrator.sections.caveats import model_free
 
 _PAUSED = EXIT_STATUS["paused"]
 
@@ -33,14 +36,23 @@ _PAUSED = EXIT_STATUS["paused"]
 class Questions:
     model: str
     drafts: Sequence[Draft]
-    path: Path | None  # None if no table was written.
+    path: Path
     sweeps: tuple[str, str]  # The one that wrote the drafts, and the one that checked them.
-    cost_usd: float | None
-    exit_status: int
+    cost_usd: float | None  # Of all that the two have ever run.
+    paused: str | None  # Why the work is unfinished.
+    model_free: Sequence[str]  # The answerer and the judge of the checks, if they use no model.
 
     @property
-    def is_paused(self) -> bool:
-        return self.exit_status == _PAUSED
+    def kept(self) -> list[Draft]:
+        return [draft for draft in self.drafts if draft.is_kept]
+
+    @property
+    def has_table(self) -> bool:
+        return bool(self.kept) and not self.paused
+
+    @property
+    def exit_status(self) -> int:
+        return _PAUSED if self.paused else int(not self.kept or any(each.error for each in self.drafts))
 
 
 def write(
@@ -51,38 +63,45 @@ def write(
             f'{file.benchmark.name} has its own questions. For your logs, set benchmark.name = "custom".'
         )
     writer, arms = _writer(file, model), checks.arms(file)
+    roles_of_checks = arms["search"]
     if not keys_on_workers:
         freeze.require_keys(arms)
     if workers != 0:
-        freeze.fetch_local([arms["search"].judge.judge])
-    names = writing, checking = f"{file.name}-drafts", f"{file.name}-checks"
+        freeze.fetch_local([roles_of_checks.judge.judge])
+    writing, checking = f"{file.name}-drafts", f"{file.name}-checks"
     _require_replaceable(path, writing)
+    with connections.snapshot() as db:
+        checks.require_own(db, checking)
     chosen = _choose(file, count)
-    items = {id: [excerpt.item() for excerpt in each] for id, (_, each) in chosen.items()}
-    say(f"{writer.name} is to write {counted(sum(map(len, items.values())), 'question')}.")
+    task = labelling.Task(
+        "writer", writer, excerpts.PROMPT, {id: [e.item() for e in each] for id, (_, each) in chosen.items()}
+    )
+    wait = partial(queue_and_wait, workers=workers, keys_on_workers=keys_on_workers, advise=False)
 
-    def queue(db: Connection) -> list[Run]:
-        task = labelling.Task("writer", writer, excerpts.PROMPT, items)
-        budget = _budget_left(db, file, checking)
-        run = labelling.queue(db, writing, task, shared=workers == 0, budget_usd=budget)
-        sweeps.resume(db, sweeps.named(db, writing).id, outage_minutes=file.outage_minutes)
-        return [run]
+    def limits(db: Connection, other: str) -> dict[str, Any]:
+        budget = _budget_left(db, file, other)
+        return {"budget_usd": budget, "outage_minutes": file.outage_minutes, "shared": workers == 0}
 
-    (run,), code = queue_and_wait(queue, writer, workers, keys_on_workers=keys_on_workers)
+    (run,), code = wait(lambda db: [labelling.queue(db, writing, task, **limits(db, checking))], writer)
     with connections.snapshot() as db:
         replies = labels.of_run(db, run.id)
     author = Path(writer.name).name  # Without a local file's folder.
     written = {id: list(drafts.of_conversation(*each, replies[id], author)) for id, each in chosen.items()}
     found = [draft for each in written.values() for draft in each]
-    if code != _PAUSED and any(draft.is_kept for draft in found):
-        found, code = _check(file, names, arms, written, workers, keys_on_workers)
-    kept = [draft for draft in found if draft.is_kept]
-    is_saved = bool(kept) and code != _PAUSED
-    if is_saved:
-        _save(path, kept, writing)
-    if code != _PAUSED:
-        code = int(not kept or any(draft.error for draft in found))
-    return Questions(author, found, path if is_saved else None, names, _cost(names), code)
+    if code != _PAUSED and (to_check := sum(draft.is_kept for draft in found)):
+        say(f"Checking {counted(to_check, 'question')}.")
+        (run, *others), code = wait(
+            lambda db: checks.queue(db, checking, arms, written, **limits(db, writing)),
+            roles_of_checks.answer.answerer,
+        )
+        with connections.snapshot() as db:
+            found = checks.applied(db, [run, *others], found)
+    paused = _why_paused(run.sweep, file) if code == _PAUSED else None
+    names, free = (writing, checking), list(model_free(roles_of_checks).values())
+    questions = Questions(author, found, path, names, _cost(names), paused, free)
+    if questions.has_table:
+        _save(path, questions.kept, writing)
+    return questions
 
 
 def _writer(file: SweepFile, name: str | None) -> Model:
@@ -92,45 +111,45 @@ def _writer(file: SweepFile, name: str | None) -> Model:
             f"Writing questions needs a language model, and {section.model} is not one. "
             "Name one under [answerer], or with --model MODEL."
         )
-    return roles.chat_model("answerer", section, {})
+    writer = roles.chat_model("answerer", section, {})
+    if name and file.budget_usd is not None and writer.price is None:
+        raise BadInput(
+            f"budget_usd cannot be held: {name} has no known price. In place of --model, "
+            "name that model and its price under [answerer]. Or leave budget_usd out."
+        )
+    return writer
 
 
 def _choose(file: SweepFile, count: int) -> dict[int, tuple[str, list[Excerpt]]]:
     """By the id of each stored conversation, its key and its excerpts. One conversation is held at a time."""
-    sizes = [len(excerpts.statements(each.messages)) for each in loader.histories(file.benchmark)]
-    total = sum(sizes)
-    turns = excerpts.places(total, count)
-    if not turns:
-        raise BadInput(f"{file.benchmark.path}: no message says anything to ask about.")
-    chosen, start = {}, 0
-    for conversation, size in zip(loader.histories(file.benchmark), sizes, strict=True):
+
+    def histories() -> Iterator[Conversation]:
+        for each in loader.histories(file.benchmark):
+            yield replace(each, messages=excerpts.as_seen(each.messages, file.filters))
+
+    sizes = [len(excerpts.statements(each.messages)) for each in histories()]
+    if not (total := sum(sizes)):
+        raise BadInput(
+            f"{file.benchmark.path}: there is no message to ask about, or [filters] drops them all."
+        )
+    turns, chosen, start = excerpts.places(total, count), {}, 0
+    for conversation, size in zip(histories(), sizes, strict=True):
         if own := {place: turns[start + place] for place in range(size) if start + place in turns}:
             with connections.database().begin() as db:
                 id, _ = conversations.store(db, conversation)
             chosen[id] = conversation.key, list(excerpts.choose(conversation.messages, own, total))
         start += size
+    say(f"Writing {counted(len(turns), 'question')} about {counted(total, 'message')}.")
     return chosen
 
 
-def _check(
-    file: SweepFile,
-    names: tuple[str, str],
-    arms: Mapping[str, RunSettings],
-    written: Mapping[int, Sequence[Draft]],
-    workers: int | None,
-    keys_on_workers: bool,
-) -> tuple[list[Draft], int]:
-    (writing, checking), found = names, [draft for each in written.values() for draft in each]
-    say(f"Checking {counted(sum(draft.is_kept for draft in found), 'question')}.")
-
-    def queue(db: Connection) -> list[Run]:
-        limits = {"budget_usd": _budget_left(db, file, writing), "outage_minutes": file.outage_minutes}
-        return checks.queue(db, checking, arms, written, shared=workers == 0, **limits)
-
-    answerer = arms["search"].answer.answerer
-    runs, code = queue_and_wait(queue, answerer, workers, keys_on_workers=keys_on_workers)
+def _why_paused(name: str, file: SweepFile) -> str:
+    """A sweep knows only its own part of the budget."""
     with connections.snapshot() as db:
-        return checks.applied(db, runs, found), code
+        cause = sweeps.named(db, name).paused or f"{name} is still running"
+    if cause.startswith("the budget"):
+        return f"the budget of ${file.budget_usd:g} cannot cover another call; raise budget_usd"
+    return cause
 
 
 def _budget_left(db: Connection, file: SweepFile, other: str) -> float | None:
@@ -151,12 +170,12 @@ def _save(path: Path, kept: Sequence[Draft], sweep: str) -> None:
     _require_replaceable(path, sweep)  # Again, since the work may have taken hours.
     write_file(path, data := table.to_csv(kept))
     with connections.database().begin() as db:
-        sweeps.resume(db, sweeps.named(db, sweep).id, note=_note(data))
+        sweeps.set_note(db, sweeps.named(db, sweep).id, _note(data))
 
 
 def _require_replaceable(path: Path, sweep: str) -> None:
     """Only the table that this command last wrote is replaced, and only if nobody has edited it."""
-    if path.suffix.lower() != ".csv" or path.is_dir() or not path.parent.is_dir():
+    if path.suffix.lower() != ".csv" or path.is_dir() or not path.resolve().parent.is_dir():
         raise BadInput(f"Cannot write {path}. With -o, name a .csv file in a folder that exists.")
     with connections.snapshot() as db:
         found = sweeps.find(db, sweep)

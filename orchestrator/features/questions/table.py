@@ -24,7 +24,7 @@ def to_csv(drafts: Iterable[Draft]) -> bytes:
 
 
 def _row(draft: Draft) -> list[str | None]:
-    question, ids = draft.question, [each.source_id for each in draft.evidence]
+    question, ids = draft.question, draft.cited
     is_plain = not re.search(r"[,;|\[{]", "".join(ids))
     quotes = [
         (f"{show_date(each.time)}, " if each.time else "")

@@ -92,12 +92,12 @@ def test_only_questions_that_need_memory_are_kept_and_reports_say_who_wrote_them
     assert flag in memsweep("gate", f"{name}/a", "--against", f"{name}/b", "--json", code=None).json["flags"]
 
 
-def test_a_question_meant_to_have_no_answer_is_dropped_if_a_search_finds_one(questions, sweep):
-    found = questions(sweep(" My van is painted green."), "--json").json
+@pytest.mark.parametrize("before", ["", " Tick tock." * 2000])
+def test_a_question_meant_to_have_no_answer_is_dropped_if_a_search_finds_one(before, questions, sweep):
+    file = sweep(f"{before} My van is painted green.")
+    found = questions(file, "--count", 5, "--set", "answerer.context_length=4096", "--json").json
 
-    assert [each["dropped"] for each in found["questions"] if each["category"] == "abstention"] == [
-        "answer_found"
-    ]
+    assert found["dropped"]["answer_found"] == 1
 
 
 def test_half_credit_from_the_evidence_is_not_enough(provider, questions, sweep):
@@ -110,11 +110,16 @@ def test_half_credit_from_the_evidence_is_not_enough(provider, questions, sweep)
 
 
 def test_an_answer_that_a_later_message_changes_is_dropped(questions, sweep, tmp_path):
+    """Even if that message has no id, and a reply that is longer than the answerer's context."""
     file = sweep()
     alike = [f"Otto is called Otto, verse {number}." for number in range(3)]  # The writer is shown these.
     said = ["My kiln is called Otto.", *alike, "After long talks at home: My kiln is called Bertha."]
-    (tmp_path / "logs.json").write_text(json.dumps([{"role": "user", "content": text} for text in said]))
-    (found,) = questions(file, "--count", 1, "--json", code=1).json["questions"]
+    messages = [{"role": "user", "content": text} for text in said]
+    messages[0]["id"] = "first"
+    messages.append({"role": "assistant", "content": "Tick tock. " * 2000})
+    (tmp_path / "logs.json").write_text(json.dumps([{"messages": messages}]))
+    small = ("--set", "answerer.context_length=4096")
+    (found,) = questions(file, "--count", 1, *small, "--json", code=1).json["questions"]
 
     assert (found["answer"], found["dropped"]) == ("Otto", "changed_later")
     assert not (tmp_path / "questions.csv").exists()
@@ -142,7 +147,7 @@ def test_writing_and_checking_share_the_budget_and_resume(provider, questions, s
     file = sweep(answerer=priced, judge={"model": "lexical"})
     for budget in (0.003, 0.005):  # The first stops the writing, and the second the checks.
         paused = questions(file, "--set", f"budget_usd={budget}", "--json", code=3).json
-        assert 0 < paused["cost_usd"] <= budget
+        assert 0 < paused["cost_usd"] <= budget and f"the budget of ${budget} " in paused["paused"]
         assert not (tmp_path / "questions.csv").exists()
         assert all(each["question"] for each in paused["questions"]) == (budget == 0.005)
 
@@ -150,11 +155,17 @@ def test_writing_and_checking_share_the_budget_and_resume(provider, questions, s
     assert len({call.digest for call in provider.calls}) == provider.count()
 
 
-def test_a_higher_count_pays_only_for_the_new_questions(provider, questions, sweep):
-    first = questions(file := sweep(), "--count", 4, "--json").json["questions"]
-    second = questions(file, "--json").json["questions"]
+def test_another_count_or_answerer_and_back_again_pays_only_for_new_calls(provider, questions, sweep):
+    file, writer = sweep(), ("--model", "writer")
 
-    assert len(first) == 4 and all(each in second for each in first)
+    def asked(*more):
+        return questions(file, *writer, *more, "--json").json["questions"]
+
+    every, few = asked(), asked("--count", 4)
+    assert len(few) == 4 and all(each in every for each in few)
+    assert asked() == asked("--set", "answerer.model=other") == every
+    shown = questions(file, *writer, "--set", "answerer.model=other").out
+    assert "Kept 7 of 9" in shown and f"memsweep run {file} --set answerer.model=other" in shown
     assert len({call.digest for call in provider.calls}) == provider.count()
 
 
@@ -163,6 +174,7 @@ def test_a_higher_count_pays_only_for_the_new_questions(provider, questions, swe
     [
         ({"answerer": {"model": "extractive"}}, [], "needs a language model"),
         ({"benchmark": {"name": "sample"}}, [], "has its own questions"),
+        ({"budget_usd": 1}, ["--model", "unlisted"], "its price under [answerer]"),
         ({}, ["-o", "questions.xlsx"], "name a .csv file"),
         ({}, ["-o", "absent/questions.csv"], "a folder that exists"),
     ],

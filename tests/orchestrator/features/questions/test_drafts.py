@@ -65,7 +65,7 @@ def test_a_question_is_asked_once_even_in_other_words():
     assert [each.dropped for each in found] == [None, "repeat", "repeat", None, None]
 
 
-def test_the_table_reads_back_as_the_questions_that_were_checked(tmp_path, capsys):
+def test_the_table_reads_back_as_the_questions_that_were_checked(tmp_path, caplog):
     found = drafted(
         ("multi-session", 'Which "mill", and how cold?', "-5 °C, Mühle Brandt", [1, 3]),
         ("update", "=SUM(A1) of what?", "None", [2, 3]),
@@ -80,4 +80,4 @@ def test_the_table_reads_back_as_the_questions_that_were_checked(tmp_path, capsy
     assert read.questions[2].rubric == ("Not mentioned",)
     assert read.questions[0].labels == {"source": "model-written by small model"}
     assert "'=SUM" in sheet.read_text() and "user: The cellar is at -5 °C." in sheet.read_text()
-    assert capsys.readouterr().err == ""
+    assert caplog.messages == []

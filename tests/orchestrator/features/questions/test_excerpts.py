@@ -9,6 +9,7 @@ import pytest
 
 from models.benchmark import Message
 from models.memory import estimate_tokens
+from models.sweep_file import Filters
 from orchestrator.features.questions import excerpts
 
 
@@ -86,6 +87,23 @@ def test_long_messages_are_cut_to_fit_a_small_model(word):
 
     assert len(found.messages) == 8
     assert estimate_tokens(found.item().fields["messages"]) < 3000
+
+
+@pytest.mark.parametrize("text", ["kiln " * 999, "窑炉很热" * 999, "x" * 5000])
+def test_the_pieces_of_a_text_are_short_and_lose_nothing(text):
+    found = list(excerpts.pieces(text))
+
+    assert "".join(found) == text and max(map(estimate_tokens, found)) <= 420
+
+
+def test_filtered_messages_are_never_shown_and_a_shared_id_is_never_cited():
+    said = [("1", "A secret."), ("1", "The kiln."), ("2", "The van.")]
+    messages = [Message(at, id, 0, "user", text) for at, (id, text) in enumerate(said)]
+
+    assert excerpts.as_seen(messages, Filters(drop_patterns=["secret"])) == (
+        Message(0, "", 0, "user", "The kiln."),
+        Message(1, "2", 0, "user", "The van."),
+    )
 
 
 def test_without_the_role_user_the_speakers_messages_are_asked_about():
