@@ -141,7 +141,7 @@ class Custom:
 
     def _without_questions(self, cause: str) -> BadInput:
         found = f"{self._path}: {self.summary.found} {self.summary.omissions}".strip()
-        return BadInput(f"{found}\n{cause}\n`memsweep questions SWEEP_FILE` has a model write the questions.")
+        return BadInput(f"{cause}\n{found}\n`memsweep questions SWEEP_FILE` has a model write the questions.")
 
 
 def _required(path: Path | None) -> Path:
