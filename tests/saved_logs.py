@@ -2,7 +2,7 @@
 
 import json
 
-from orchestrator.benchmarks.custom.library import Library
+from orchestrator.benchmarks.custom.index import ChatIndex
 
 
 def write(path, *records):
@@ -13,9 +13,9 @@ def write(path, *records):
 
 def read(path, **settings):
     """Each conversation's messages as "role: content", and the counts of what was left out."""
-    library = Library(path, **settings)
-    said = {key: [f"{m.role}: {m.content}" for m in library.messages(key)] for key in library.conversations}
-    return said, library.summary.left_out
+    index = ChatIndex(path, **settings)
+    said = {key: [f"{m.role}: {m.content}" for m in index.messages(key)] for key in index.conversations}
+    return said, index.summary.left_out
 
 
 def chatgpt_message(role, *parts, content=None, **more):

@@ -10,7 +10,7 @@ from models.errors import BadInput
 from models.sweep_file import BenchmarkSection, Columns
 from orchestrator.benchmarks.custom import chats, schema
 from orchestrator.benchmarks.custom import records as custom_records
-from orchestrator.benchmarks.custom.library import Library
+from orchestrator.benchmarks.custom.index import ChatIndex
 from orchestrator.benchmarks.custom.records import Records, identifier, matching
 from orchestrator.benchmarks.custom.summary import Summary
 from orchestrator.benchmarks.notices import warn_of_unread
@@ -40,10 +40,10 @@ class Log:
 
 def logs(path: Path) -> Iterator[Log]:
     """The chats at a path, one at a time. Any step may raise BadInput."""
-    library, records = Library(path), Records()
-    warn_of_omissions(path, library.summary)
-    for key in library.entries:
-        chat = library.chat(key)
+    index, records = ChatIndex(path), Records()
+    warn_of_omissions(path, index.summary)
+    for key in index.entries:
+        chat = index.chat(key)
         messages, row = chats.messages(chat), chat.row
         questions = custom_records.questions(records.question_rows(row), messages, key)
         yield Log(
@@ -60,10 +60,10 @@ def logs(path: Path) -> Iterator[Log]:
 def histories(section: BenchmarkSection) -> Iterator[Conversation]:
     """The conversations as a sweep with this section sees them, one at a time and without questions."""
     path = _required(section.path)
-    library = Library(path, section.questions, section.columns, section.group_by)
-    warn_of_omissions(path, library.summary)
-    for key in choose_conversations(section.conversations, list(library.conversations), TIER):
-        yield Conversation(TIER, key, library.messages(key), ())
+    index = ChatIndex(path, section.questions, section.columns, section.group_by)
+    warn_of_omissions(path, index.summary)
+    for key in choose_conversations(section.conversations, list(index.conversations), TIER):
+        yield Conversation(TIER, key, index.messages(key), ())
 
 
 def warn_of_omissions(path: Path, summary: Summary) -> None:
@@ -82,15 +82,15 @@ class Custom:
     ) -> None:
         self._path, self._tier = _required(path), tier
         written = _sheet(sheet) if sheet and sheet.exists() else None
-        self._library = library = Library(self._path, sheet, columns, group_by)
-        self.conversations, self.summary = list(library.conversations), library.summary
+        self._index = index = ChatIndex(self._path, sheet, columns, group_by)
+        self.conversations, self.summary = list(index.conversations), index.summary
         if sheet and written is None:
             raise self._without_questions(f"benchmark.questions: {sheet} does not exist yet.")
-        self._sheet = None if written is None else _by_conversation(written, library, self._path)
+        self._sheet = None if written is None else _by_conversation(written, index, self._path)
         own = {
             key
-            for key, members in library.conversations.items()
-            if any(library.entries[chat].has_questions for chat in members)
+            for key, members in index.conversations.items()
+            if any(index.entries[chat].has_questions for chat in members)
         }
         if self._sheet is not None and own:
             warn(f"{path}: its own questions are not asked, since benchmark.questions names {sheet}.")
@@ -110,7 +110,7 @@ class Custom:
         warn_of_unread(self._path, records.unread)
 
     def _conversation(self, key: str, records: Records, owners: dict[str, str]) -> Conversation:
-        messages = self._library.messages(key)
+        messages = self._index.messages(key)
         questions: list[Question] = []
         for owner, cited, asked in self._asked(key, messages, records):
             for question, written in zip(custom_records.questions(asked, cited, owner), asked, strict=True):
@@ -127,14 +127,14 @@ class Custom:
         self, key: str, messages: Sequence[Message], records: Records
     ) -> Iterator[tuple[str, Sequence[Message], Sequence[Row]]]:
         """The conversation's questions, then each of its chats', with the messages that they can cite."""
-        library, sheet = self._library, None if self._sheet is None else self._sheet.get(key, {})
+        index, sheet = self._index, None if self._sheet is None else self._sheet.get(key, {})
         if sheet and key in sheet:
             yield key, messages, sheet[key]
         first = 0
-        for name in library.conversations[key]:
-            entry = library.entries[name]
+        for name in index.conversations[key]:
+            entry = index.entries[name]
             if entry.has_questions if sheet is None else name in sheet and name != key:
-                chat = library.chat(name)
+                chat = index.chat(name)
                 cited = [replace(each, position=first + each.position) for each in chats.messages(chat)]
                 yield name, cited, sheet[name] if sheet else records.question_rows(chat.row)
             first += entry.messages
@@ -159,17 +159,17 @@ def _sheet(path: Path) -> list[Row]:
     return table
 
 
-def _by_conversation(table: Sequence[Row], library: Library, path: Path) -> dict[str, dict[str, list[Row]]]:
+def _by_conversation(table: Sequence[Row], index: ChatIndex, path: Path) -> dict[str, dict[str, list[Row]]]:
     """By conversation, then by what the rows name: the conversation, or a chat that was joined into it."""
-    homes = {chat: key for key, members in library.conversations.items() for chat in members}
-    homes |= {key: key for key in library.conversations}
+    homes = {chat: key for key, members in index.conversations.items() for chat in members}
+    homes |= {key: key for key in index.conversations}
     grouped: dict[str, dict[str, list[Row]]] = defaultdict(lambda: defaultdict(list))
     for row in table:
         if (name := identifier(row, "conversation")) is None:
             raise row.refuse("conversation is empty. Write the conversation's id on every row.")
         key = name if name in homes else matching(name, homes)
         if key is None:
-            known = listed(list(library.conversations))
+            known = listed(list(index.conversations))
             raise row.refuse(f"{path.name} has no conversation {name!r}. Its ids are {known}.")
         grouped[homes[key]][key].append(row)
     return dict(grouped)

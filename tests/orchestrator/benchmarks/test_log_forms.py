@@ -6,7 +6,7 @@ from datetime import datetime
 import pytest
 
 from models.errors import BadInput
-from orchestrator.benchmarks.custom.library import Library
+from orchestrator.benchmarks.custom.index import ChatIndex
 from tests.saved_logs import chatgpt_chat, chatgpt_message, read, write
 
 CALL = 'assistant: [tool call] find {"what": "glaze"}'
@@ -56,9 +56,9 @@ def test_a_chatgpt_message_with_no_time_has_the_one_before_it(log):
     times = [None, 1709280000.0, 1709366400.0, None]
     chat = chatgpt_chat("c", *(chatgpt_message("user", "Hi", create_time=each) for each in times))
     undated = chatgpt_chat("d", chatgpt_message("user", "Hi"), create_time=1709452800.0)
-    library = Library(log({"conversations": [chat, undated]}))
+    index = ChatIndex(log({"conversations": [chat, undated]}))
 
-    assert [each.time.day for key in "cd" for each in library.messages(key)] == [1, 1, 2, 2, 3]
+    assert [each.time.day for key in "cd" for each in index.messages(key)] == [1, 1, 2, 2, 3]
 
 
 @pytest.mark.parametrize(("has_links", "right"), [(True, ["Hi", "New"]), (False, ["Hi", "New", "Old"])])
@@ -90,7 +90,7 @@ def test_a_claude_chat_follows_its_last_branch_and_gives_tools_their_own_message
 
     assert said["c"] == ["user: Which glaze?", CALL, "tool: Celadon", "assistant: It is celadon."]
     assert left_out["messages on abandoned branches"] == 1
-    assert [each.source_id for each in Library(path).messages("c")] == ["q", "a", "a~2", "a~3"]
+    assert [each.source_id for each in ChatIndex(path).messages("c")] == ["q", "a", "a~2", "a~3"]
 
 
 ASKED = {"role": "user", "content": "Which glaze?"}
@@ -146,7 +146,7 @@ def test_sharegpts_system_prompt_and_chosen_reply_are_messages(log, caplog):
 
 def test_a_tools_result_beside_the_users_words_does_not_move_the_messages_numbers(log):
     both = {"role": "user", "content": [{"type": "tool_result", "content": "Celadon"}, text("Thanks.")]}
-    found = Library(log({"messages": [both, ASKED]})).messages("1")
+    found = ChatIndex(log({"messages": [both, ASKED]})).messages("1")
     assert [(each.source_id, each.role) for each in found] == [("1", "tool"), ("1~2", "user"), ("2", "user")]
 
 
@@ -229,7 +229,7 @@ def test_codex_leaves_out_its_own_context_rolled_back_turns_and_sub_agents(log):
 
 def test_an_early_codex_rollout_has_bare_items_and_one_time(log):
     header = {"id": "s", "timestamp": "2024-03-01T08:00:00Z", "instructions": None}
-    found = Library(log(header, {"record_type": "state"}, *ITEMS)).messages("s")
+    found = ChatIndex(log(header, {"record_type": "state"}, *ITEMS)).messages("s")
     assert [(each.role, each.time) for each in found] == [
         (role, datetime(2024, 3, 1, 8)) for role in ("user", "assistant", "tool")
     ]

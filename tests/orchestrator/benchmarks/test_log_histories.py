@@ -9,7 +9,7 @@ import pytest
 from models.errors import BadInput
 from models.sweep_file import BenchmarkSection
 from orchestrator.benchmarks import catalog
-from orchestrator.benchmarks.custom import library, loader, spool
+from orchestrator.benchmarks.custom import index, loader, spool
 from orchestrator.files import text
 from tests.saved_logs import chatgpt_chat, chatgpt_message, read, write
 
@@ -176,7 +176,7 @@ def test_histories_never_open_the_sheet_and_a_sweep_says_how_to_get_one(tmp_path
 
 
 def test_a_history_that_would_not_fit_in_memory_is_refused_before_the_rest_is_read(tmp_path, monkeypatch):
-    monkeypatch.setattr(library, "MOST_JOINED", 1000)
+    monkeypatch.setattr(index, "MOST_JOINED", 1000)
     path = write(tmp_path / "logs.jsonl", chat("a"), chat("b"), "no conversation")
     with pytest.raises(BadInput, match="the history 'all' is over the limit"):
         read(path, group_by="all")

@@ -10,7 +10,7 @@ import pytest
 
 from models.errors import BadInput
 from models.sweep_file import Columns
-from orchestrator.benchmarks.custom.library import Library
+from orchestrator.benchmarks.custom.index import ChatIndex
 from tests.saved_logs import read, write
 
 RIGHT = {"7": ["user: Hi", "assistant: Hello"]}
@@ -47,7 +47,7 @@ def test_named_columns_come_before_the_usual_ones_in_every_kind_of_table(tmp_pat
     columns = Columns(conversation="case no", role="Who", content="Words", time="When")
 
     assert read(path, columns=columns)[0] == RIGHT
-    assert Library(path, columns=columns).messages("7")[0].time == when
+    assert ChatIndex(path, columns=columns).messages("7")[0].time == when
 
 
 @pytest.mark.parametrize(
@@ -67,7 +67,7 @@ def test_rows_with_one_time_keep_their_turns_when_the_newest_come_first(table):
 
 
 def test_a_time_of_day_needs_a_date_beside_it(table):
-    dated = Library(table("role,text,date,time", "user,Hi,2024-03-01,08:30"))
+    dated = ChatIndex(table("role,text,date,time", "user,Hi,2024-03-01,08:30"))
     assert dated.messages("1")[0].time == datetime(2024, 3, 1, 8, 30)
     assert read(table("role,text,timestamp", "user,Hi,00:00:13"))[1] == {"times of day with no date": 1}
 
@@ -127,7 +127,7 @@ def test_a_reply_moves_with_its_prompt(table, column, cells):
 
 
 def test_of_two_usual_columns_the_likelier_is_read_and_another_text_is_named(table, caplog):
-    (only,) = Library(
+    (only,) = ChatIndex(
         table("role,value,message,date,sent_at", "user,5,Hi,2024-03-01,2024-03-01 08:30")
     ).messages("1")
     assert (only.content, only.time.hour) == ("Hi", 8)

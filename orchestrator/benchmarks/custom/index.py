@@ -38,7 +38,7 @@ class Entry:
     began: datetime | None  # If it may repeat another chat's messages: when it was made, or else last used.
 
 
-class Library:
+class ChatIndex:
     def __init__(
         self,
         path: Path,
