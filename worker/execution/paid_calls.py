@@ -15,7 +15,7 @@ from worker.calls.limiter import Permit
 from worker.calls.retry import with_retries
 from worker.calls.waits import Kind, waiting
 from worker.execution.job import Job, Paused
-from worker.faults import Failure, Fault, Transient
+from worker.faults import Blocked, Failure, Fault, Transient
 from worker.llm.client import Completion, Endpoint, limits_in
 
 
@@ -102,7 +102,12 @@ class PaidCall(ABC):
             usage += fault.usage
             if not isinstance(fault, Transient):
                 self.usage += usage
-            await self.job.services.finish(Ending(attempt, type(fault).__name__.lower(), usage, str(fault)))
+            # The sweep pauses before the permit is released, so that no call is admitted in this one's place.
+            pauses = isinstance(fault, Blocked) and not self.job.stopping
+            outcome = type(fault).__name__.lower()
+            await self.job.services.finish(Ending(attempt, outcome, usage, str(fault), pauses=pauses))
+            if pauses:
+                raise Paused from None
             raise
         # The reply's cost includes the attempts before it. All else is its own.
         total = self.usage + usage

@@ -57,6 +57,7 @@ class Ending:
     usage: Usage
     error: str | None = None
     reply: Reply | None = None
+    pauses: bool = False  # The sweep, with the error as the reason.
 
 
 @dataclass(frozen=True, slots=True)
@@ -231,9 +232,12 @@ def finish(db: Connection, batch: Sequence[Ending]) -> list[Reply | None]:
     corrections: dict[int, float] = defaultdict(float)
     for row in db.execute(_FINISH, {"rows": as_json(attempts, rows), "ids": [s.attempt.id for s in batch]}):
         corrections[row.sweep_id] += row.correction
-    for sweep_id, amount in sorted(corrections.items()):
-        if amount:
+    reasons = {s.attempt.claim.sweep_id: s.error for s in batch if s.pauses and s.error}
+    for sweep_id in sorted({*corrections, *reasons}):
+        if amount := corrections[sweep_id]:
             db.execute(_CHARGE, {"id": sweep_id, "amount": amount})
+        if sweep_id in reasons:
+            sweeps.pause(db, sweep_id, reasons[sweep_id])
     return [s.reply and _reply(committed[s.attempt.claim.sweep_id, s.attempt.claim.key]) for s in batch]
 
 

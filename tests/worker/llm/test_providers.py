@@ -105,6 +105,16 @@ def test_spent_quota_pauses_within_a_few_calls_and_resume_finishes(memsweep, pro
     assert (report["scored"], report["failed"]) == (report["planned"], 0)
 
 
+def test_no_call_that_waits_its_turn_is_sent_after_the_quota_is_spent(memsweep, provider):
+    provider.latency = 0.5  # The other shards' calls line up meanwhile.
+    provider.script = lambda call: error(402, "Insufficient credits")
+    file = memsweep.sweep(answerer=role(provider, "answerer", concurrency=1))
+
+    assert "the quota is spent" in memsweep.run(file, code=3).err
+    until(lambda: not memsweep.status(file.stem)["shards"]["running"])
+    assert provider.count() == 1
+
+
 @pytest.mark.parametrize(
     ("reply", "advice"),
     [
